@@ -1,0 +1,1 @@
+//! A TCP load balancer for cache fleets: weighted rendezvous hashing with bounded loads.
