@@ -1,1 +1,3 @@
 //! A TCP load balancer for cache fleets: weighted rendezvous hashing with bounded loads.
+
+pub mod placement;

@@ -1,0 +1,93 @@
+//! The candidates, shares and caps that hold for one attempt to place a connection.
+
+use super::fleet::{Backend, Sums};
+use super::{Overflow, Refusal, Rules};
+
+/// Takes rounding error off a limit: `1.1 * 10.0` is a little over 11, and the cap must not be 12.
+const SHAVE: f64 = 1.0 - 1e-12;
+
+/// How full a backend may be and still take a connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Limit {
+    Share,
+    Cap,
+}
+
+pub(super) struct Attempt {
+    rules: Rules,
+    number: u64,
+    /// Whether the candidates are the backends that are up, or for want of any, those that are down.
+    pub among_up: bool,
+    /// `(live + 1) / total_weight`.
+    load_per_unit: f64,
+}
+
+impl Attempt {
+    /// A number that marks no backend as tried.
+    pub const UNTRIED: u64 = u64::MAX;
+
+    pub fn new(rules: Rules, sums: Sums, number: u64) -> Self {
+        let among_up = sums.of(true).units > 0;
+        let sum = sums.of(among_up);
+        let load_per_unit = (sum.live + 1) as f64 / sum.units.max(1) as f64;
+        Self {
+            rules,
+            number,
+            among_up,
+            load_per_unit,
+        }
+    }
+
+    pub fn is_candidate(&self, backend: &Backend) -> bool {
+        backend.condition.up == self.among_up
+            && backend.is_open()
+            && backend.tried_in != self.number
+    }
+
+    /// The share that it would have without slow start.
+    fn full_share(&self, backend: &Backend) -> f64 {
+        (self.load_per_unit * backend.full_weight.max(1.0)).max(self.rules.min_share.into())
+    }
+
+    pub fn share(&self, backend: &Backend) -> f64 {
+        // The floor of one unit matches the sums, so that some candidate is always under its share.
+        (self.full_share(backend) * backend.condition.ramp).max(self.load_per_unit)
+    }
+
+    /// A count is under a limit exactly when it is under the limit's ceiling, so none is taken.
+    pub fn limit(&self, backend: &Backend, limit: Limit) -> f64 {
+        let share = self.share(backend);
+        SHAVE
+            * match limit {
+                Limit::Share => share,
+                Limit::Cap => share + self.rules.epsilon.headroom(share),
+            }
+    }
+
+    pub fn has_room(&self, backend: &Backend, limit: Limit) -> bool {
+        f64::from(backend.active) < self.limit(backend, limit) && self.is_candidate(backend)
+    }
+
+    /// The limit for a key that has `connections` open and `home` as its best candidate.
+    pub fn limit_for(&self, home: &Backend, connections: u32) -> Limit {
+        // Slow start is left out: a ramping home's tiny headroom would make every pool hot, and
+        // scatter it rather than leave it on its second choice, where its data is.
+        let hot = self.rules.overflow == Overflow::HotFirst
+            && connections >= 2
+            && f64::from(connections) >= SHAVE * self.rules.epsilon.headroom(self.full_share(home));
+        if hot { Limit::Share } else { Limit::Cap }
+    }
+
+    /// Pinned mode's whole rule.
+    pub fn check_pinned(&self, home: &Backend) -> Result<(), Refusal> {
+        if home.condition.draining {
+            Err(Refusal::HomeDraining)
+        } else if !home.condition.up || home.tried_in == self.number {
+            Err(Refusal::HomeDown)
+        } else if home.is_full() {
+            Err(Refusal::HomeFull)
+        } else {
+            Ok(())
+        }
+    }
+}

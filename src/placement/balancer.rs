@@ -1,0 +1,274 @@
+//! Admission: a ranking, live counts, and the rule that joins them.
+
+use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
+
+use ahash::AHashMap;
+
+use super::attempt::{Attempt, Limit};
+use super::fleet::{Backend, Fleet};
+use super::ranking::Scratch;
+use super::{
+    Admission, BackendId, Condition, KeyHash, Lease, Mode, Overflow, Placed, Ranking, Refusal,
+    Rules,
+};
+
+/// A backend's counts, and the limits that the next connection would meet.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Load {
+    /// Open connections.
+    pub active: u32,
+    /// Those whose key's home was another backend when they were admitted.
+    pub away: u32,
+    /// Its share, with `min_share` and slow start. 0 while it is draining, or down while another is
+    /// up. In pinned mode it is for comparison only.
+    pub share: f64,
+    /// Its cap, or its hard maximum if that is lower. 0 where no cap applies: the share is 0, or the
+    /// mode is pinned and there is no hard maximum.
+    pub cap: u32,
+}
+
+/// Places connections and counts them. Threads share it behind one lock, which makes checking and
+/// counting a single step.
+#[derive(Debug)]
+pub struct Balancer {
+    ranking: Ranking,
+    rules: Rules,
+    fleet: Fleet,
+    keys: AHashMap<KeyHash, u32>,
+    attempts: u64,
+    scratch: Scratch,
+}
+
+impl Balancer {
+    /// A balancer with no connections, and every backend in the default [`Condition`].
+    pub fn new(ranking: Ranking, rules: Rules) -> Self {
+        let mut fleet = Fleet::default();
+        fleet.rebuild(std::iter::empty(), &ranking);
+        Self {
+            ranking,
+            rules,
+            fleet,
+            keys: AHashMap::new(),
+            attempts: 0,
+            scratch: Scratch::default(),
+        }
+    }
+
+    /// The current ranking.
+    pub fn ranking(&self) -> &Ranking {
+        &self.ranking
+    }
+
+    /// The current rules.
+    pub fn rules(&self) -> Rules {
+        self.rules
+    }
+
+    /// Changes members and rules. Counts and conditions carry over by name, and leases stay valid. A
+    /// removed backend that returns has its remaining connections and the default condition.
+    pub fn reconfigure(&mut self, ranking: Ranking, rules: Rules) {
+        let old_names = self
+            .ranking
+            .members()
+            .iter()
+            .map(|member| member.name.clone());
+        self.fleet.rebuild(old_names, &ranking);
+        (self.ranking, self.rules) = (ranking, rules);
+    }
+
+    /// Records a backend's condition. An index past the last member is ignored.
+    pub fn set_condition(&mut self, index: usize, condition: Condition) {
+        self.fleet
+            .update(index, |backend| backend.set_condition(condition));
+    }
+
+    /// The backend's index in the current ranking, unless it has been removed.
+    pub fn index_of(&self, backend: BackendId) -> Option<usize> {
+        self.fleet.index_of(backend)
+    }
+
+    /// Picks a backend, other than those `tried` for this connection, and counts the connection.
+    pub fn admit(
+        &mut self,
+        key: KeyHash,
+        tried: &[BackendId],
+        rng: &mut fastrand::Rng,
+    ) -> Result<Admission, Refusal> {
+        let home = self.ranking.home(key).ok_or(Refusal::NoBackend)?;
+        self.attempts += 1;
+        let attempt = Attempt::new(
+            self.rules,
+            self.fleet.exclude(tried, self.attempts),
+            self.attempts,
+        );
+        let index = match self.rules.mode {
+            Mode::Pinned => attempt
+                .check_pinned(&self.fleet.backends[home])
+                .map(|()| home)?,
+            Mode::Bounded => self
+                .pick(key, home, &attempt, rng)
+                .ok_or(Refusal::NoBackend)?,
+        };
+        let away = index != home;
+        let placed = match away {
+            false => Placed::Home,
+            true if attempt.is_candidate(&self.fleet.backends[home]) => Placed::Overflow,
+            true => Placed::Failover,
+        };
+        self.fleet.update(index, |backend| {
+            backend.active += 1;
+            backend.away += u32::from(away);
+        });
+        *self.keys.entry(key).or_default() += 1;
+        let lease = Lease {
+            key,
+            backend: self.fleet.backends[index].id,
+            away,
+        };
+        Ok(Admission {
+            lease,
+            index,
+            placed,
+        })
+    }
+
+    fn pick(
+        &mut self,
+        key: KeyHash,
+        home: usize,
+        attempt: &Attempt,
+        rng: &mut fastrand::Rng,
+    ) -> Option<usize> {
+        let backends = &self.fleet.backends;
+        let is_candidate = |index: usize| attempt.is_candidate(&backends[index]);
+        let first = match is_candidate(home) {
+            true => home,
+            false => {
+                self.ranking
+                    .best(key, 1, is_candidate, &mut self.scratch)
+                    .first()?
+                    .index
+            }
+        };
+        let limit = attempt.limit_for(&backends[first], self.key_connections(key));
+        let has_room = |index: usize| attempt.has_room(&backends[index], limit);
+        if has_room(first) {
+            return Some(first);
+        }
+        let choices = match (self.rules.overflow, limit) {
+            (Overflow::HotFirst, Limit::Cap) => 1,
+            _ => self.rules.jitter.max(1) as usize,
+        };
+        let next = self.ranking.best(key, choices, has_room, &mut self.scratch);
+        rng.choice(next).map(|scored| scored.index)
+    }
+
+    /// Ends the count of a connection.
+    pub fn release(&mut self, lease: Lease) {
+        self.fleet.release(lease.backend, lease.away);
+        if let Entry::Occupied(mut connections) = self.keys.entry(lease.key) {
+            *connections.get_mut() -= 1;
+            if *connections.get() == 0 {
+                connections.remove();
+            }
+        }
+    }
+
+    /// Whether, were this lease released, a new connection with its key would be admitted to its home.
+    pub fn home_has_room(&self, lease: &Lease) -> bool {
+        let Some(home_index) = self.ranking.home(lease.key) else {
+            return false;
+        };
+        let (mut home, mut sums) = (self.fleet.backends[home_index], self.fleet.sums);
+        if let Some(index) = self.index_of(lease.backend) {
+            let holder = &self.fleet.backends[index];
+            let released = Backend {
+                active: holder.active.saturating_sub(1),
+                ..*holder
+            };
+            sums.subtract(holder);
+            sums.add(&released);
+            if index == home_index {
+                home = released;
+            }
+        }
+        let attempt = Attempt::new(self.rules, sums, Attempt::UNTRIED);
+        let others = self.key_connections(lease.key).saturating_sub(1);
+        match self.rules.mode {
+            Mode::Pinned => attempt.check_pinned(&home).is_ok(),
+            Mode::Bounded => attempt.has_room(&home, attempt.limit_for(&home, others)),
+        }
+    }
+
+    /// A backend's counts and limits, in O(1). All zero for an index past the last member.
+    pub fn load(&self, index: usize) -> Load {
+        let Some(backend) = self.fleet.backends.get(index) else {
+            return Load::default();
+        };
+        let Backend {
+            active,
+            away,
+            condition,
+            ..
+        } = *backend;
+        // One at its hard maximum is in no sum. Count it in, so that its share does not jump.
+        let mut sums = self.fleet.sums;
+        if backend.is_full() {
+            sums.add(&Backend {
+                condition: Condition {
+                    max_connections: None,
+                    ..condition
+                },
+                ..*backend
+            });
+        }
+        let attempt = Attempt::new(self.rules, sums, Attempt::UNTRIED);
+        let bounded = self.rules.mode == Mode::Bounded;
+        if condition.draining || (!condition.up && (attempt.among_up || !bounded)) {
+            return Load {
+                active,
+                away,
+                ..Load::default()
+            };
+        }
+        let cap = bounded.then(|| attempt.limit(backend, Limit::Cap).ceil() as u32);
+        let cap = cap
+            .into_iter()
+            .chain(condition.max_connections)
+            .min()
+            .unwrap_or(0);
+        Load {
+            active,
+            away,
+            share: attempt.share(backend),
+            cap,
+        }
+    }
+
+    /// The key's open connections, on all backends.
+    pub fn key_connections(&self, key: KeyHash) -> u32 {
+        self.keys.get(&key).copied().unwrap_or(0)
+    }
+
+    /// How many keys have an open connection.
+    pub fn tracked_keys(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Up to `count` keys with the most open connections, most first. Reads every tracked key.
+    pub fn hottest(&self, count: usize) -> Vec<(KeyHash, u32)> {
+        let order = |&(key, connections): &(KeyHash, u32)| (Reverse(connections), key);
+        let mut keys: Vec<_> = self
+            .keys
+            .iter()
+            .map(|(&key, &connections)| (key, connections))
+            .collect();
+        if count < keys.len() {
+            keys.select_nth_unstable_by_key(count, order);
+            keys.truncate(count);
+        }
+        keys.sort_unstable_by_key(order);
+        keys
+    }
+}
