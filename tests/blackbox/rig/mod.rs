@@ -1,0 +1,35 @@
+//! What the black-box tests share, on blocking sockets and threads. Anything that goes wrong panics,
+//! every wait ends after [`PATIENCE`], and everything started is stopped when it is dropped.
+//!
+//! ```ignore
+//! let backend = Mock::named("a");
+//! let proxy = Proxy::start(Config::bounded().backend("a", backend.address));
+//! let mut client = proxy.connect("user:42");
+//! assert_eq!(client.line(), "a");
+//! proxy.wait_for_metric("hrw_backend_active_connections", &[("backend", "a")], 1.0);
+//! ```
+
+mod address;
+mod cache;
+mod config;
+mod http;
+mod launch;
+mod metrics;
+mod mock;
+mod process;
+mod proxy;
+mod wait;
+mod wire;
+
+pub use address::{free_address, own_ip};
+pub use cache::{Cache, MemcachedClient, RedisClient};
+pub use config::Config;
+pub use http::{Response, http_get};
+pub use launch::{Launch, binary};
+pub use metrics::{Labels, Metrics, Sample};
+pub use mock::{BlackHole, Manual, Mock, echo, refusing};
+pub use process::{Finished, Process, program, run};
+pub use proxy::Proxy;
+pub use rustix::process::Signal;
+pub use wait::{PATIENCE, eventually, eventually_eq, eventually_some};
+pub use wire::{Ending, Wire, assert_same_bytes, connect, header, seeded_bytes, try_connect};
