@@ -73,6 +73,15 @@ impl Launch {
         self
     }
 
+    /// The same for bytes, which are written untouched unless they are UTF-8.
+    pub fn file_bytes(self, bytes: impl AsRef<[u8]>) -> Self {
+        if let Ok(text) = str::from_utf8(bytes.as_ref()) {
+            return self.file(text);
+        }
+        fs::write(self.place.config_path(), bytes).expect("write the configuration");
+        self
+    }
+
     pub fn env(mut self, name: &str, value: impl Display) -> Self {
         self.variables.push((name.to_owned(), value.to_string()));
         self

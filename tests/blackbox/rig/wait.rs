@@ -45,3 +45,17 @@ pub fn eventually_eq<T: PartialEq + Debug>(
         assert_eq!(observe(), expected, "gave up waiting: {what}");
     }
 }
+
+/// Fails if what `round` times stalls as a rule. A busy machine makes any round slow, but a stall makes
+/// nearly all of them slow, so this asks only that a quarter of some batch beat `limit`.
+#[track_caller]
+pub fn assert_no_stall(limit: Duration, mut round: impl FnMut() -> Duration) {
+    let mut times = Vec::new();
+    for _ in 0..5 {
+        times = (0..16).map(|_| round()).collect();
+        if times.iter().filter(|&&time| time < limit).count() >= times.len() / 4 {
+            return;
+        }
+    }
+    panic!("most rounds took over {limit:?}: {times:?}");
+}
