@@ -1,3 +1,15 @@
 //! A TCP load balancer for cache fleets: weighted rendezvous hashing with bounded loads.
+//!
+//! [`placement`] is the library's interface, and builds with no runtime when the default `proxy`
+//! feature is off. The other modules are the binary's own parts and may change in any release.
 
+// Each module uses only those above it.
 pub mod placement;
+
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
+pub mod key;
+
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
+pub mod config;

@@ -1,0 +1,114 @@
+//! The configuration file, validated once into types that cannot be wrong.
+//!
+//! A value is checked as it is deserialized, and whatever needs its neighbours right after, so that
+//! every error has a line. `docs/configuration.md` says what each option means.
+
+mod address;
+mod backend;
+mod error;
+mod listener;
+mod pool;
+mod process;
+mod value;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use address::{Address, AddressError, Host};
+pub use backend::{Backend, Discovery, Query};
+pub use error::{ConfigError, Location, Origin};
+pub use listener::{KeyKind, Listener};
+pub use pool::{Health, MAX_BACKENDS, Pool, Preamble, Probe, Rebalance, Timeouts};
+pub use process::{Admin, Dns, Limits, Log, LogFormat, LogLevel, Process, RelayPath};
+pub use value::{Choice, socket_address};
+
+use error::{Problem, Text};
+
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// A whole, valid configuration.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub listeners: Vec<Arc<Listener>>,
+    pub pools: BTreeMap<String, Arc<Pool>>,
+    pub admin: Option<Admin>,
+    pub process: Process,
+    pub limits: Limits,
+    pub log: Log,
+    pub dns: Dns,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, deserialize_with = "listener::list")]
+    listener: Vec<Spanned<listener::Table>>,
+    #[serde(default)]
+    pool: BTreeMap<Spanned<value::Name>, pool::Table>,
+    #[serde(default)]
+    admin: process::AdminTable,
+    #[serde(default)]
+    process: Process,
+    #[serde(default)]
+    limits: Limits,
+    #[serde(default)]
+    log: Log,
+    #[serde(default)]
+    dns: Dns,
+}
+
+impl Config {
+    /// Reads and validates a file.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let origin = Origin::File(path.into());
+        let refuse = |message: String| ConfigError::new(origin.clone().into(), &message);
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| refuse(format!("cannot read it: {error}; check the path")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(refuse(
+                "it is over the limit of 32 MiB; check the path".into(),
+            ));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| refuse("it is not UTF-8 (UTF-16 or Latin-1?); save it as UTF-8".into()))?;
+        Self::parse(&text, origin)
+    }
+
+    /// Validates the text of a file.
+    pub fn parse(text: &str, origin: Origin) -> Result<Self, ConfigError> {
+        let text = Text::new(text, origin);
+        let file = toml::from_str(text.content).map_err(Problem::from);
+        file.and_then(|file| Self::validate(file, &text))
+            .map_err(|problem| text.report(problem))
+    }
+
+    fn validate(file: File, text: &Text) -> Result<Self, Problem> {
+        let mut pools = BTreeMap::new();
+        for (name, table) in file.pool {
+            let pool = table.validate(&name)?;
+            pools.insert(name.into_inner().0, Arc::new(pool));
+        }
+        if pools.is_empty() {
+            return Err(Problem::anywhere(
+                "there is no pool; add a [pool.NAME] table with a mode and backends",
+            ));
+        }
+        let admin = file.admin.validate(text);
+        Ok(Self {
+            listeners: listener::validate(file.listener, &pools, admin.as_ref(), text)?,
+            pools,
+            admin,
+            process: file.process,
+            limits: file.limits,
+            log: file.log,
+            dns: file.dns,
+        })
+    }
+}
