@@ -13,3 +13,9 @@ pub mod key;
 #[cfg(feature = "proxy")]
 #[doc(hidden)]
 pub mod config;
+
+#[cfg(feature = "proxy")]
+mod telemetry;
+
+#[cfg(feature = "proxy")]
+mod net;

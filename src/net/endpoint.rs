@@ -1,0 +1,111 @@
+//! A connected socket.
+//!
+//! Relayed sockets linger for zero seconds from birth, so dropping one resets its peer, and so does
+//! a crash. Only [`Endpoint::finish`] makes a close look like the end of a whole stream.
+
+use std::io::{self, ErrorKind, Read};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use socket2::{Socket, TcpKeepalive};
+use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
+
+use super::system;
+
+const KEEPALIVE_PROBES: u32 = 4;
+/// Linux refuses more than this.
+const MAX_KEEPALIVE: Duration = Duration::from_secs(32767);
+
+pub struct Endpoint(AsyncFd<Socket>);
+
+impl Endpoint {
+    /// Registers a non-blocking socket with the current thread's runtime.
+    pub fn new(socket: Socket) -> io::Result<Self> {
+        system::register(socket, system::INTEREST).map(Self)
+    }
+
+    pub fn socket(&self) -> &Socket {
+        self.0.get_ref()
+    }
+
+    pub fn poll_readable(
+        &self,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<AsyncFdReadyGuard<'_, Socket>>> {
+        self.0.poll_read_ready(cx)
+    }
+
+    /// Whether a read that gets less than it asked for may have left bytes or the end behind.
+    pub fn may_read_short(&self) -> bool {
+        system::may_read_short(&self.0)
+    }
+
+    /// One `recv`, whatever the runtime knows of the socket's readiness.
+    pub fn try_recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket().read(buffer)
+    }
+
+    pub fn poll_recv(&self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        loop {
+            let mut readable = ready!(self.poll_readable(cx))?;
+            match self.try_recv(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => readable.clear_ready(),
+                // A short read has emptied the socket. Trusting that saves a call for each message.
+                Ok(length) if length < buffer.len() && !self.may_read_short() => {
+                    readable.clear_ready();
+                    return Poll::Ready(Ok(length));
+                }
+                result => return Poll::Ready(result),
+            }
+        }
+    }
+
+    /// One `send`. With `fin_follows` the caller must shut down or close next.
+    pub fn try_send(&self, bytes: &[u8], fin_follows: bool) -> io::Result<usize> {
+        let flags = if fin_follows { system::FIN_FOLLOWS } else { 0 };
+        self.socket().send_with_flags(bytes, flags)
+    }
+
+    /// Consumes one write event, and says whether it reported a hang-up. Writers try first and wait
+    /// only once they have been refused, so none of them needs the readiness to be remembered.
+    pub fn poll_write_event(&self, cx: &mut Context<'_>) -> Poll<io::Result<bool>> {
+        let mut writable = ready!(self.0.poll_write_ready(cx))?;
+        let hung_up = writable.ready().is_write_closed();
+        writable.clear_ready();
+        Poll::Ready(Ok(hung_up))
+    }
+
+    /// Whether the peer has reset or vanished, for a socket that is not being read. If not, the task
+    /// is woken when it does. Call it after this poll's writes, since it consumes write events.
+    pub fn has_failed(&self, cx: &mut Context<'_>) -> bool {
+        loop {
+            match self.poll_write_event(cx) {
+                Poll::Pending => return false,
+                Poll::Ready(Ok(false)) => {}
+                Poll::Ready(_) => return !matches!(self.socket().take_error(), Ok(None)),
+            }
+        }
+    }
+
+    /// Bytes sent that the peer has not confirmed. A reset would throw them away.
+    pub fn unacknowledged_bytes(&self) -> usize {
+        system::unacknowledged_bytes(self.socket()).unwrap_or(0)
+    }
+
+    /// Drops a peer that has been silent for about twice `idle` and answers no probe.
+    pub fn keep_alive(&self, idle: Duration) {
+        let idle = idle.min(MAX_KEEPALIVE);
+        let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
+        let probes = TcpKeepalive::new().with_time(idle).with_interval(interval);
+        // It fails on a Unix socket, whose peer cannot vanish unnoticed.
+        let _ = self
+            .socket()
+            .set_tcp_keepalive(&probes.with_retries(KEEPALIVE_PROBES));
+    }
+
+    /// Makes the close that follows a clean one.
+    pub fn finish(&self) {
+        // It fails only on a socket that is past caring.
+        let _ = self.socket().set_linger(None);
+    }
+}

@@ -1,0 +1,74 @@
+//! Listening sockets.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use socket2::{Domain, Socket};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::system;
+use crate::key::canonical;
+use crate::telemetry::outcome::Operation;
+use crate::telemetry::process::COUNTERS;
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+/// Without `SO_REUSEPORT`, so that a second instance on the port fails instead of sharing it.
+pub fn bind(address: SocketAddr) -> io::Result<Socket> {
+    let socket = system::open(Domain::for_address(address))?;
+    socket.set_reuse_address(true)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.bind(&address.into())?;
+    Ok(socket)
+}
+
+/// Listens with the longest queue that the system allows. An inherited socket may be listening.
+pub fn listen(socket: &Socket) -> io::Result<()> {
+    socket.set_nonblocking(true)?;
+    socket.listen(i32::MAX)
+}
+
+/// Sets what every relayed TCP socket needs. Accepted sockets inherit it from their listener.
+pub fn prepare_for_relay(socket: &Socket) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    socket.set_linger(Some(Duration::ZERO))
+}
+
+pub struct Acceptor(AsyncFd<Socket>);
+
+impl Acceptor {
+    pub fn new(socket: &Socket) -> io::Result<Self> {
+        system::register(socket.try_clone()?, Interest::READABLE).map(Self)
+    }
+
+    /// The next client. Cancelling it loses none.
+    pub async fn accept(&self) -> (Socket, SocketAddr) {
+        loop {
+            match self
+                .0
+                .async_io(Interest::READABLE, |_| self.try_accept())
+                .await
+            {
+                Ok(client) => return client,
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    COUNTERS.local_errors.add(Operation::Accept, 1);
+                    tracing::warn!(%error, "cannot accept; clients wait in the queue");
+                    // The client is still queued, so trying again at once would spin.
+                    tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+                }
+            }
+        }
+    }
+
+    /// A client that is already queued.
+    pub fn try_accept(&self) -> io::Result<(Socket, SocketAddr)> {
+        let (socket, peer) = system::accept(self.0.get_ref())?;
+        let peer = peer.as_socket().ok_or(ErrorKind::ConnectionAborted)?;
+        Ok((socket, canonical(peer)))
+    }
+}

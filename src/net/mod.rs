@@ -1,0 +1,10 @@
+//! Sockets: listening, dialling, and the readiness of a connected one.
+
+mod dial;
+mod endpoint;
+mod listen;
+mod system;
+
+pub use dial::{DialError, Dialed, dial};
+pub use endpoint::Endpoint;
+pub use listen::{Acceptor, bind, listen, prepare_for_relay};

@@ -1,0 +1,120 @@
+//! What differs between operating systems, and the crate's only `unsafe`.
+
+use std::io;
+
+use socket2::Socket;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+pub use imp::*;
+
+/// Hands a socket to the current runtime. tokio's own sockets cannot watch for urgent data.
+#[expect(
+    unsafe_code,
+    reason = "tokio cannot know that a `Socket` owns its descriptor"
+)]
+pub fn register(socket: Socket, interest: Interest) -> io::Result<AsyncFd<Socket>> {
+    // SAFETY: a `Socket` owns its descriptor and keeps it until dropped, and nothing in this module's
+    // users takes the socket out of the `AsyncFd` or replaces it.
+    Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
+}
+
+#[cfg(target_os = "linux")]
+mod imp {
+    use std::io;
+    use std::os::fd::AsRawFd;
+
+    use socket2::{Domain, SockAddr, Socket, Type};
+    use tokio::io::Interest;
+    use tokio::io::unix::AsyncFd;
+
+    pub const INTEREST: Interest = Interest::READABLE
+        .add(Interest::WRITABLE)
+        .add(Interest::PRIORITY);
+    /// Makes `send` hold its last segment back for the FIN that follows.
+    pub const FIN_FOLLOWS: i32 = libc::MSG_MORE;
+
+    pub fn open(domain: Domain) -> io::Result<Socket> {
+        Socket::new(domain, Type::STREAM.nonblocking(), None)
+    }
+
+    pub fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+        listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC)
+    }
+
+    /// Lets the first data carry the handshake's last ACK. With no data to send at once, it would
+    /// delay the backend's accept by 200 ms.
+    pub fn delay_handshake_ack(socket: &Socket) -> io::Result<()> {
+        socket.set_tcp_quickack(false)
+    }
+
+    /// A read stops short at an urgent byte, and no new event announces what lies behind it. Priority
+    /// readiness is never cleared, so such a socket is read until it would block from then on.
+    pub fn may_read_short(socket: &AsyncFd<Socket>) -> bool {
+        socket.try_io(Interest::PRIORITY, |_| Ok(())).is_ok()
+    }
+
+    #[expect(unsafe_code, reason = "no crate wraps this ioctl")]
+    pub fn unacknowledged_bytes(socket: &Socket) -> io::Result<usize> {
+        let mut bytes: libc::c_int = 0;
+        // SAFETY: the descriptor is open while `socket` is borrowed, and this request writes exactly
+        // one `int` through the pointer, which is to a live local.
+        match unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) } {
+            0 => Ok(bytes as usize),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod imp {
+    use std::io;
+    use std::os::fd::AsRawFd;
+
+    use socket2::{Domain, SockAddr, Socket, Type};
+    use tokio::io::Interest;
+    use tokio::io::unix::AsyncFd;
+
+    pub const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
+    pub const FIN_FOLLOWS: i32 = 0;
+
+    pub fn open(domain: Domain) -> io::Result<Socket> {
+        let socket = Socket::new(domain, Type::STREAM, None)?;
+        socket.set_nonblocking(true).map(|()| socket)
+    }
+
+    /// The new socket is non-blocking because the listener is.
+    pub fn accept(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+        listener.accept()
+    }
+
+    pub fn delay_handshake_ack(_: &Socket) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Nothing announces an urgent byte here, so every socket is read until it would block.
+    pub fn may_read_short(_: &AsyncFd<Socket>) -> bool {
+        true
+    }
+
+    #[expect(unsafe_code, reason = "no crate wraps this option")]
+    pub fn unacknowledged_bytes(socket: &Socket) -> io::Result<usize> {
+        let mut bytes: libc::c_int = 0;
+        let mut length = size_of_val(&bytes) as libc::socklen_t;
+        let (descriptor, value) = (socket.as_raw_fd(), (&raw mut bytes).cast());
+        // SAFETY: the descriptor is open while `socket` is borrowed, and the call writes at most
+        // `length` bytes through `value`, which points to a live local of that size.
+        match unsafe {
+            libc::getsockopt(
+                descriptor,
+                libc::SOL_SOCKET,
+                libc::SO_NWRITE,
+                value,
+                &raw mut length,
+            )
+        } {
+            0 => Ok(bytes as usize),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! Logs and metrics: every name, label and reason is defined here, once.
+
+pub mod access;
+mod exposition;
+mod key_label;
+pub mod log;
+pub mod outcome;
+pub mod process;
+pub mod series;
+mod sink;
+mod timing;
+
+pub use exposition::{Exposition, labels};
+pub use key_label::KeyLabel;
+pub use outcome::Tally;
+pub use timing::Timing;
