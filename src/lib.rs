@@ -19,3 +19,6 @@ mod telemetry;
 
 #[cfg(feature = "proxy")]
 mod net;
+
+#[cfg(feature = "proxy")]
+mod pool;

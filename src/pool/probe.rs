@@ -1,0 +1,119 @@
+//! Active health checks.
+
+use std::future::poll_fn;
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use super::{Backend, Pool};
+use crate::config::{self, Probe};
+use crate::net::{DialError, Endpoint, dial};
+use crate::telemetry::outcome::BackendError;
+
+/// Keeps a large pool's healthy backends to 500 probes a second in all. Failed connects find a dead
+/// one sooner than that.
+const SPACING: Duration = Duration::from_millis(2);
+/// The routing key of a probe, for backends that are proxies.
+const KEY: &[u8] = b"hrw-proxy-probe";
+const MAX_REPLY_BYTES: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Dial(#[from] DialError),
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("no answer within the probe's timeout")]
+    TimedOut,
+    #[error("it answered \"{}\"", .0.escape_ascii())]
+    Answered(Vec<u8>),
+}
+
+fn healthy_interval(rules: &config::Health, backends: usize) -> Duration {
+    rules.interval.max(SPACING * backends as u32)
+}
+
+/// `chance` is from 0 to 1, and spreads a pool's probes over time.
+pub fn first_delay(rules: &config::Health, backends: usize, chance: f64) -> Duration {
+    rules.interval + healthy_interval(rules, backends).mul_f64(chance)
+}
+
+pub async fn keep_probing(pool: Weak<Pool>, backend: Arc<Backend>, mut delay: Duration) {
+    loop {
+        tokio::time::sleep(delay).await;
+        let Some(pool) = pool.upgrade() else { return };
+        // Boxed, so that ten thousand sleeping tasks do not each hold a probe's state.
+        delay = Box::pin(probe_once(&pool, &backend)).await;
+    }
+}
+
+/// Returns the time until the next probe.
+async fn probe_once(pool: &Pool, backend: &Backend) -> Duration {
+    let _slot = pool.commons.probe_slots.acquire().await;
+    let settings = pool.settings();
+    let rules = &settings.health;
+    let result = ask(backend, &settings).await;
+    match &result {
+        Err(Failure::Dial(error)) if error.is_local() => return rules.interval,
+        Err(_) => backend.errors.add(BackendError::Probe, 1),
+        Ok(()) => {}
+    }
+    let mut members = pool.members.lock();
+    let backends = members.states.len();
+    let updated = members.update_health(backend, settings.slow_start, |health| {
+        health.record_probe(result.is_ok(), rules);
+    });
+    drop(members);
+    let (pool, backend) = (&pool.name, &*backend.name);
+    match (updated, result) {
+        (Some((_, true)), Ok(())) => tracing::info!(pool, backend, "backend is up"),
+        (Some((_, true)), Err(error)) => {
+            tracing::warn!(pool, backend, %error, "backend is down: its probes fail");
+        }
+        _ => {}
+    }
+    match updated {
+        Some((health, _)) if health.is_settled_up() => healthy_interval(rules, backends),
+        _ => rules.interval,
+    }
+}
+
+async fn ask(backend: &Backend, settings: &config::Pool) -> Result<(), Failure> {
+    let config::Health { probe, timeout, .. } = settings.health;
+    let (request, signs_of_life): (&[u8], &[&[u8]]) = match probe {
+        Probe::Tcp => (b"", &[]),
+        // A server that wants a password is alive.
+        Probe::Memcached => (
+            b"version\r\n",
+            &[b"VERSION ", b"CLIENT_ERROR unauthenticated"],
+        ),
+        Probe::Redis => (b"*1\r\n$4\r\nPING\r\n", &[b"+PONG", b"-NOAUTH", b"-NOPERM"]),
+    };
+    let mut preamble = settings.preamble;
+    preamble.header = preamble.header.filter(|_| probe != Probe::Tcp);
+    let request = preamble.before(request, KEY, None);
+    // A new socket always has room for so few bytes.
+    let endpoint = dial(&backend.addresses.load_full(), &request, timeout)
+        .await?
+        .endpoint;
+    if probe != Probe::Tcp {
+        let reply = tokio::time::timeout(timeout, first_line(&endpoint)).await;
+        let reply = reply.map_err(|_| Failure::TimedOut)??;
+        if !signs_of_life.iter().any(|sign| reply.starts_with(sign)) {
+            return Err(Failure::Answered(reply));
+        }
+    }
+    endpoint.finish();
+    Ok(())
+}
+
+async fn first_line(endpoint: &Endpoint) -> io::Result<Vec<u8>> {
+    let (mut reply, mut length) = ([0; MAX_REPLY_BYTES], 0);
+    while length < reply.len() && !reply[..length].contains(&b'\n') {
+        match poll_fn(|cx| endpoint.poll_recv(cx, &mut reply[length..])).await? {
+            0 => break,
+            more => length += more,
+        }
+    }
+    Ok(reply[..length].trim_ascii_end().to_vec())
+}

@@ -1,0 +1,86 @@
+//! A pool at one moment, copied out so that the lock is not held while it is written up.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Serialize;
+
+use super::{Backend, Pool, Roster};
+use crate::config;
+use crate::placement::{Load, Mode};
+use crate::telemetry::KeyLabel;
+
+pub struct Snapshot {
+    pub mode: Mode,
+    pub connections: u64,
+    pub keys: usize,
+    roster: Arc<Roster>,
+    backends: Vec<BackendSnapshot>,
+}
+
+pub struct BackendSnapshot {
+    pub counters: Arc<Backend>,
+    pub load: Load,
+    pub away: u32,
+    pub up: bool,
+    pub ramp: f64,
+}
+
+#[derive(Serialize)]
+pub struct HotKey {
+    pub key: KeyLabel,
+    pub connections: u32,
+    pub home: Option<String>,
+}
+
+impl Snapshot {
+    pub fn backends(&self) -> impl ExactSizeIterator<Item = (&config::Backend, &BackendSnapshot)> {
+        self.roster.backends.iter().zip(&self.backends)
+    }
+
+    /// Cut to 48 bits, which a Prometheus sample holds exactly.
+    pub fn membership_fingerprint(&self) -> u64 {
+        self.roster.ranking.fingerprint() >> 16
+    }
+}
+
+impl Pool {
+    pub fn snapshot(&self) -> Snapshot {
+        let members = self.members.lock();
+        let backends = members
+            .states
+            .iter()
+            .enumerate()
+            .map(|(index, state)| BackendSnapshot {
+                counters: Arc::clone(&state.backend),
+                load: members.balancer.load(index),
+                away: state.backend.away.load(Relaxed),
+                up: state.health.up,
+                ramp: state.ramp_level(),
+            });
+        Snapshot {
+            mode: members.balancer.rules().mode,
+            connections: members.connections,
+            keys: members.balancer.tracked_keys(),
+            roster: Arc::clone(&members.roster),
+            backends: backends.collect(),
+        }
+    }
+
+    pub fn hottest_keys(&self, count: usize, show_keys: bool) -> Vec<HotKey> {
+        let members = self.members.lock();
+        let hot = members
+            .balancer
+            .hottest(count)
+            .into_iter()
+            .map(|(key, connections)| {
+                let plain = members.plain_keys.get(&key).cloned();
+                HotKey {
+                    key: KeyLabel { hash: key, plain }.shown(show_keys),
+                    connections,
+                    home: members.home(key).map(|home| home.name.to_string()),
+                }
+            });
+        hot.collect()
+    }
+}
