@@ -22,3 +22,9 @@ mod net;
 
 #[cfg(feature = "proxy")]
 mod pool;
+
+#[cfg(feature = "proxy")]
+mod relay;
+
+#[cfg(feature = "proxy")]
+mod proxy;

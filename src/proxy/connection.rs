@@ -1,0 +1,129 @@
+//! One client connection, from the accept to the close.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use socket2::{SockAddr, Socket};
+
+use super::connect::{Reached, local_error, reach_backend};
+use super::greet::read_greeting;
+use super::visit::{Outcome, Visit};
+use super::watch::Watch;
+use crate::key::canonical;
+use crate::key::proxy_protocol::Addresses;
+use crate::net::Endpoint;
+use crate::relay::{Moved, Relay};
+use crate::telemetry::outcome::{Closed, Direction, Operation, Rejected};
+
+/// Serves a client. However it ends, both sockets are reset unless the relay has finished them.
+// An `async fn` would keep a second copy of `visit` in every connection's task.
+#[expect(clippy::manual_async_fn)]
+pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
+    async move {
+        // Boxed, so that an idle connection does not pay for the state of its opening.
+        let mut session = match Box::pin(open(&mut visit, socket)).await {
+            Ok(session) => session,
+            Err(reason) => return visit.ends_as(Outcome::Rejected(reason)),
+        };
+        visit.ends_as(Outcome::Closed(Closed::Shutdown));
+        let worker = Arc::clone(visit.worker());
+        let _enrolment = poll_fn(|cx| Poll::Ready(worker.enrol(cx.waker().clone()))).await;
+        let closed = poll_fn(|cx| session.poll(cx, &mut visit)).await;
+        visit.ends_as(Outcome::Closed(closed));
+    }
+}
+
+/// Reads the key, and connects to a backend for it.
+async fn open(visit: &mut Visit, socket: Socket) -> Result<Session, Rejected> {
+    let client = Endpoint::new(socket).map_err(|error| local_error(Operation::Accept, &error))?;
+    let settings = Arc::clone(&visit.listener.route.load().settings);
+    let greeting = read_greeting(visit, &client, &settings).await?;
+
+    // Read before the pick, so that a change at any time after it is noticed.
+    let epoch = visit.proxy.epoch();
+    let pool = Arc::clone(&visit.listener.route.load().pool);
+    let pool_settings = pool.settings();
+    let addresses = match greeting.addresses {
+        None if pool_settings.preamble.proxy_protocol => own_addresses(visit, &client),
+        reported => reported,
+    };
+    let first_bytes = pool_settings
+        .preamble
+        .before(greeting.payload(), &greeting.key, addresses);
+    let key = visit.identify(&greeting.key);
+    let Reached { seat, dialed } =
+        reach_backend(&pool, key, &first_bytes, &pool_settings.timeouts).await?;
+
+    visit.seat = Some(seat);
+    visit.count(Direction::ToBackend, dialed.sent_bytes as u64);
+    Ok(Session {
+        relay: Relay::new(client, dialed.endpoint, &first_bytes[dialed.sent_bytes..]),
+        watch: Watch::new(pool_settings),
+        server: dialed.address,
+        epoch,
+    })
+}
+
+fn own_addresses(visit: &Visit, client: &Endpoint) -> Option<Addresses> {
+    Some(Addresses {
+        source: visit.client,
+        destination: canonical(client.socket().local_addr().ok()?.as_socket()?),
+    })
+}
+
+/// A connection that has its backend.
+struct Session {
+    relay: Relay,
+    watch: Watch,
+    server: Arc<SockAddr>,
+    /// When its key's home was last checked.
+    epoch: u64,
+}
+
+impl Session {
+    fn poll(&mut self, cx: &mut Context<'_>, visit: &mut Visit) -> Poll<Closed> {
+        // Before any byte moves: once a key's new home has had a write, its old one must be silent.
+        let epoch = visit.proxy.epoch();
+        if std::mem::replace(&mut self.epoch, epoch) != epoch {
+            if self.key_has_moved(visit) {
+                return Poll::Ready(Closed::KeyMoved);
+            }
+            visit.seat.iter_mut().for_each(|seat| seat.review());
+            self.watch.plan_again();
+        }
+
+        let mut moved = Moved::default();
+        let relayed = self
+            .relay
+            .poll(cx, &mut visit.worker().scratch.lock(), &mut moved);
+        // In this order, a request and a reply in one poll count as a request: it may be the later.
+        for direction in [Direction::ToClient, Direction::ToBackend] {
+            if moved[direction] > 0 {
+                visit.count(direction, moved[direction]);
+                self.watch.note(direction);
+            }
+        }
+        match relayed {
+            Poll::Pending => self.watch.poll(cx, &self.relay, visit),
+            closed => closed,
+        }
+    }
+
+    /// Whether a new connection with this key would be pinned to another server than this one is on.
+    /// The same name at another address is another server.
+    fn key_has_moved(&self, visit: &Visit) -> bool {
+        let (Some(key), Some(seat)) = (&visit.key, &visit.seat) else {
+            return false;
+        };
+        visit
+            .listener
+            .route
+            .load()
+            .pool
+            .pinned_home(key.hash)
+            .is_some_and(|home| {
+                home.name != seat.backend.name || !home.addresses.load().contains(&self.server)
+            })
+    }
+}

@@ -1,0 +1,143 @@
+//! The limits on client connections: on all of them, and on those still without a key.
+//!
+//! At a limit, accepting pauses and clients wait in the kernel's queue. Connections that never finish
+//! a header would keep it so, which is why the one that has waited longest is evicted.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, timeout};
+
+/// How long a client may be late with its header before it can be taken for one that never sends it.
+const GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Gate {
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub open: u64,
+    pub waiting: u64,
+    pub max_open: u64,
+    max_waiting: u64,
+}
+
+#[derive(Default)]
+struct State {
+    counts: Counts,
+    /// The waiting connections that have been read and found wanting, oldest first.
+    late: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
+    next_ticket: u64,
+    /// Evicted, but not yet closed by their workers.
+    leaving: u64,
+    last_eviction: Option<Instant>,
+    /// Whether an acceptor is waiting for a change.
+    held_back: bool,
+}
+
+impl State {
+    fn try_enter(&mut self) -> bool {
+        let counts = &mut self.counts;
+        let has_room = counts.open < counts.max_open && counts.waiting < counts.max_waiting;
+        counts.open += u64::from(has_room);
+        counts.waiting += u64::from(has_room);
+        has_room
+    }
+
+    fn evict_one(&mut self, now: Instant) {
+        let Some(oldest) = self.late.first_entry().filter(|_| self.leaving == 0) else {
+            return;
+        };
+        // In a flood there is no grace, or the queue would drain too slowly for those behind it.
+        let flooded = self.last_eviction.is_some_and(|last| now < last + GRACE);
+        if flooded || now >= oldest.get().0 + GRACE {
+            oldest.remove();
+            self.leaving += 1;
+            self.last_eviction = Some(now);
+        }
+    }
+}
+
+impl Gate {
+    pub fn set_limits(&self, max_open: u64, max_waiting: u64) {
+        self.update(|state| {
+            (state.counts.max_open, state.counts.max_waiting) = (max_open, max_waiting)
+        });
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.state.lock().counts
+    }
+
+    /// Waits for room, then counts one connection as open and waiting.
+    pub(super) async fn enter(&self) {
+        loop {
+            let changed = {
+                let mut state = self.state.lock();
+                if state.try_enter() {
+                    return;
+                }
+                state.evict_one(Instant::now());
+                state.held_back = true;
+                self.changed.notified()
+            };
+            // The timeout is for a grace that runs out with nothing else happening.
+            let _ = timeout(GRACE / 4, changed).await;
+        }
+    }
+
+    pub(super) fn stop_waiting(&self) {
+        self.update(|state| state.counts.waiting -= 1);
+    }
+
+    pub(super) fn leave(&self, was_waiting: bool) {
+        self.update(|state| {
+            state.counts.open -= 1;
+            state.counts.waiting -= u64::from(was_waiting);
+        });
+    }
+
+    /// Completes if this connection is evicted. Until it is first polled, it cannot be.
+    pub(super) async fn eviction(&self) {
+        let (evict, evicted) = oneshot::channel();
+        let ticket = self.update(|state| {
+            state.next_ticket += 1;
+            state
+                .late
+                .insert(state.next_ticket, (Instant::now(), evict));
+            state.next_ticket
+        });
+        let _late = Late { gate: self, ticket };
+        // Dropping the sender is the signal.
+        let _ = evicted.await;
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let result = change(&mut state);
+        if std::mem::take(&mut state.held_back) {
+            self.changed.notify_waiters();
+        }
+        result
+    }
+}
+
+struct Late<'a> {
+    gate: &'a Gate,
+    ticket: u64,
+}
+
+impl Drop for Late<'_> {
+    fn drop(&mut self) {
+        // No wake-up yet: the counts that make room change right after this.
+        let mut state = self.gate.state.lock();
+        if state.late.remove(&self.ticket).is_none() {
+            state.leaving -= 1;
+        }
+    }
+}

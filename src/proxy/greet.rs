@@ -1,0 +1,177 @@
+//! Reading a client's first bytes, as far as its key.
+
+use std::future::poll_fn;
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::task::Poll;
+
+use super::Worker;
+use super::visit::Visit;
+use crate::config;
+use crate::key::proxy_protocol::Addresses;
+use crate::key::{self, Invalid};
+use crate::net::Endpoint;
+use crate::telemetry::outcome::Rejected;
+
+/// Enough for a header and a typical first request, which then goes out with the connect.
+const READ_BYTES: usize = 4096;
+
+pub struct Greeting {
+    pub key: Vec<u8>,
+    pub addresses: Option<Addresses>,
+    received: Vec<u8>,
+    payload_at: usize,
+}
+
+impl Greeting {
+    /// What was read beyond the header.
+    pub fn payload(&self) -> &[u8] {
+        &self.received[self.payload_at..]
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("it is not on the listener's allow list")]
+    NotAllowed,
+    #[error("it did not send its key within header_timeout")]
+    TimedOut,
+    #[error("it had not sent its key when another client needed its place")]
+    Evicted,
+    #[error("it closed part of the way through its header")]
+    Truncated,
+    #[error("it closed without sending anything")]
+    NoData,
+}
+
+/// Reads the greeting under one deadline, and applies the allow list.
+pub async fn read_greeting(
+    visit: &mut Visit,
+    client: &Endpoint,
+    settings: &config::Listener,
+) -> Result<Greeting, Rejected> {
+    let failure = match admit(visit, client, settings).await {
+        Ok(greeting) => return Ok(greeting),
+        Err(failure) => failure,
+    };
+    let (listener, address) = (&visit.listener.name, visit.client);
+    // A statement for each kind, since the log limits each statement's rate on its own.
+    match failure {
+        Failure::NoData => client.finish(),
+        Failure::Invalid(_) => {
+            tracing::warn!(listener, client = %address, "reset a client: {failure}")
+        }
+        Failure::NotAllowed => {
+            tracing::warn!(listener, client = %address, "refused a client: {failure}")
+        }
+        _ => tracing::warn!(listener, client = %address, "gave up on a client: {failure}"),
+    }
+    Err(match failure {
+        Failure::Invalid(invalid) => invalid.into(),
+        Failure::NotAllowed => Rejected::NotAllowed,
+        Failure::TimedOut => Rejected::HeaderTimeout,
+        Failure::Evicted => Rejected::Evicted,
+        Failure::Truncated => Rejected::HeaderTruncated,
+        Failure::NoData => Rejected::NoData,
+    })
+}
+
+async fn admit(
+    visit: &mut Visit,
+    client: &Endpoint,
+    settings: &config::Listener,
+) -> Result<Greeting, Failure> {
+    let check = |client: SocketAddr| {
+        settings
+            .allows(client.ip())
+            .then_some(())
+            .ok_or(Failure::NotAllowed)
+    };
+    let mut reader = Reader {
+        settings,
+        peer: visit.client,
+        proxied: settings.trusts(visit.client.ip()),
+        received: Vec::new(),
+    };
+    if !reader.proxied {
+        check(visit.client)?;
+    }
+    // The header has usually come by now, and then there is no timer to set and no event to wait for.
+    let at_once = reader.read(visit.worker(), |buffer| {
+        Poll::Ready(client.try_recv(buffer))
+    });
+    let greeting = match at_once {
+        Poll::Ready(Some(result)) => result?,
+        _ => tokio::select! {
+            biased;
+            result = reader.read_rest(visit.worker(), client) => result?,
+            () = tokio::time::sleep(settings.header_timeout) => return Err(Failure::TimedOut),
+            () = visit.proxy.gate.eviction() => return Err(Failure::Evicted),
+        },
+    };
+    if let Some(addresses) = greeting.addresses {
+        visit.client = addresses.source;
+    }
+    check(visit.client).map(|()| greeting)
+}
+
+struct Reader<'a> {
+    settings: &'a config::Listener,
+    peer: SocketAddr,
+    proxied: bool,
+    received: Vec<u8>,
+}
+
+impl Reader<'_> {
+    async fn read_rest(&mut self, worker: &Worker, client: &Endpoint) -> Result<Greeting, Failure> {
+        loop {
+            let step = poll_fn(|cx| self.read(worker, |buffer| client.poll_recv(cx, buffer)));
+            if let Some(result) = step.await {
+                return result;
+            }
+        }
+    }
+
+    /// Reads through the worker's buffer, so that a client that sends nothing holds none.
+    fn read(
+        &mut self,
+        worker: &Worker,
+        recv: impl FnOnce(&mut [u8]) -> Poll<io::Result<usize>>,
+    ) -> Poll<Option<Result<Greeting, Failure>>> {
+        let mut scratch = worker.scratch.lock();
+        let buffer = &mut scratch.buffer()[..READ_BYTES];
+        recv(buffer).map(|read| self.feed(read.map(|length| &buffer[..length])))
+    }
+
+    /// Takes the result of one read. `None` means that more is needed.
+    fn feed(&mut self, read: io::Result<&[u8]>) -> Option<Result<Greeting, Failure>> {
+        let (bytes, closed) = match read {
+            Ok(bytes) => (bytes, bytes.is_empty()),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => (&[][..], false),
+            // The error is spent now, and a relay would take the next read's 0 for a clean end.
+            Err(_) => return Some(Err(self.hung_up())),
+        };
+        self.received.extend_from_slice(bytes);
+        match key::greeting(&self.settings.key, self.peer, self.proxied, &self.received) {
+            Ok(None) => closed.then(|| Err(self.hung_up())),
+            Err(invalid) => Some(Err(invalid.into())),
+            Ok(Some(greeting)) => Some(Ok(Greeting {
+                payload_at: self.received.len() - greeting.payload.len(),
+                addresses: greeting.addresses,
+                key: greeting.key.into_owned(),
+                received: std::mem::take(&mut self.received),
+            })),
+        }
+    }
+
+    /// A load balancer's probe sends nothing, or only its PROXY header.
+    fn hung_up(&self) -> Failure {
+        match key::proxy_protocol::parse(&self.received) {
+            Ok(Some((_, []))) if self.proxied => Failure::NoData,
+            _ if self.received.is_empty() => Failure::NoData,
+            _ => Failure::Truncated,
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! One direction of a relay.
+
+use std::io::{self, ErrorKind};
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+
+use super::Scratch;
+use super::pipe::Pipe;
+use crate::net::Endpoint;
+
+/// A read this large means a stream. Below it, copying costs less than splicing's extra call.
+const STREAM_BYTES: usize = 32 << 10;
+/// How many small reads in a row end a stream. A large reply's tail is often one.
+const STREAM_CREDIT: u8 = 3;
+/// How much one flow moves before the worker's other connections get their turn.
+const TURN_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Open,
+    Ended,
+    Failed,
+}
+
+/// The sockets of one direction, for one poll.
+pub struct Leg<'a> {
+    pub from: &'a Endpoint,
+    pub to: &'a Endpoint,
+    /// Whether the caller will send a FIN as soon as the flow is done.
+    pub passes_end: bool,
+    pub moved: &'a mut u64,
+}
+
+pub struct Flow {
+    /// Read but not yet sent. Nothing more is read until it has gone, which is the back-pressure.
+    backlog: Option<Backlog>,
+    source: Source,
+    /// Whether the receiver refused the last write.
+    blocked: bool,
+    stream_credit: u8,
+}
+
+enum Backlog {
+    Bytes { bytes: Box<[u8]>, sent: usize },
+    Pipe(Pipe),
+}
+
+impl Backlog {
+    fn of(bytes: &[u8]) -> Option<Self> {
+        (!bytes.is_empty()).then(|| Self::Bytes {
+            bytes: bytes.into(),
+            sent: 0,
+        })
+    }
+
+    fn send(&mut self, to: &Endpoint) -> io::Result<usize> {
+        match self {
+            Self::Bytes { bytes, sent } => to
+                .try_send(&bytes[*sent..], false)
+                .inspect(|length| *sent += length),
+            Self::Pipe(pipe) => pipe.drain_into(to),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Bytes { bytes, sent } => *sent == bytes.len(),
+            Self::Pipe(pipe) => pipe.is_empty(),
+        }
+    }
+}
+
+impl Flow {
+    pub fn new(unsent: &[u8]) -> Self {
+        Self {
+            backlog: Backlog::of(unsent),
+            source: Source::Open,
+            blocked: false,
+            stream_credit: 0,
+        }
+    }
+
+    pub fn source(&self) -> Source {
+        self.source
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.source == Source::Open && self.backlog.is_none()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.source != Source::Open && self.backlog.is_none()
+    }
+
+    /// Ready when the flow is done, or with the receiver's error.
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        mut leg: Leg,
+        scratch: &mut Scratch,
+    ) -> Poll<io::Result<()>> {
+        let mut turn_bytes = 0;
+        loop {
+            ready!(self.poll_backlog(cx, &mut leg, scratch))?;
+            if self.source != Source::Open {
+                return Poll::Ready(Ok(()));
+            }
+            if turn_bytes >= TURN_BYTES {
+                return end_turn(cx);
+            }
+            let spliced = match scratch.splices(self.stream_credit > 0) {
+                true => ready!(self.poll_splice(cx, leg.from, scratch)),
+                false => None,
+            };
+            let length = match spliced {
+                Some(length) => length,
+                None => ready!(self.poll_copy(cx, &mut leg, scratch))?,
+            };
+            turn_bytes += length;
+            self.stream_credit = match length {
+                STREAM_BYTES.. => STREAM_CREDIT,
+                _ => self.stream_credit.saturating_sub(1),
+            };
+        }
+    }
+
+    /// Reads and throws away, for a flow whose receiver is gone.
+    pub fn poll_discard(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &Endpoint,
+        scratch: &mut Scratch,
+    ) -> Poll<()> {
+        // A pipe with bytes in it is closed here, never reused.
+        self.backlog = None;
+        if self.source == Source::Open {
+            let read = ready!(from.poll_recv(cx, scratch.buffer()));
+            if self.note(read) > 0 {
+                return end_turn(cx);
+            }
+        }
+        Poll::Ready(())
+    }
+
+    fn poll_backlog(
+        &mut self,
+        cx: &mut Context<'_>,
+        leg: &mut Leg,
+        scratch: &mut Scratch,
+    ) -> Poll<io::Result<()>> {
+        let Some(backlog) = &mut self.backlog else {
+            return Poll::Ready(Ok(()));
+        };
+        // A short write is followed by another at once: a short splice may have swallowed the
+        // socket's error, and the other flow must not read that socket's 0 before we know.
+        while !backlog.is_empty() {
+            if self.blocked {
+                ready!(leg.to.poll_write_event(cx))?;
+            }
+            let sent = unless_blocked(backlog.send(leg.to))?;
+            self.blocked = sent == 0;
+            *leg.moved += sent as u64;
+        }
+        if let Some(Backlog::Pipe(pipe)) = self.backlog.take() {
+            scratch.put_pipe(pipe);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Fills a pipe and makes it the backlog. `None` leaves this read to `recv`.
+    fn poll_splice(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: &Endpoint,
+        scratch: &mut Scratch,
+    ) -> Poll<Option<usize>> {
+        loop {
+            let Ok(mut readable) = ready!(from.poll_readable(cx)) else {
+                return Poll::Ready(None);
+            };
+            let Some(mut pipe) = scratch.take_pipe() else {
+                return Poll::Ready(None);
+            };
+            // The pipe is empty, so "would block" is about the socket. A short splice says nothing:
+            // tiny segments use up a pipe's slots long before its bytes.
+            let filled = pipe.fill_from(from, TURN_BYTES);
+            if let Ok(length @ 1..) = filled {
+                self.backlog = Some(Backlog::Pipe(pipe));
+                return Poll::Ready(Some(length));
+            }
+            scratch.put_pipe(pipe);
+            match filled {
+                Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                    return Poll::Ready(Some(self.note(Err(error))));
+                }
+                Err(_) if !from.may_read_short() => readable.clear_ready(),
+                // At an urgent byte, splice reports the end or an empty socket. `recv` steps over it.
+                _ => return Poll::Ready(None),
+            }
+        }
+    }
+
+    fn poll_copy(
+        &mut self,
+        cx: &mut Context<'_>,
+        leg: &mut Leg,
+        scratch: &mut Scratch,
+    ) -> Poll<io::Result<usize>> {
+        let buffer = scratch.buffer();
+        let read = ready!(leg.from.poll_recv(cx, buffer));
+        let mut length = self.note(read);
+        if (1..buffer.len()).contains(&length) && leg.from.may_read_short() {
+            // The end is probably next. Finding it before sending lets the FIN ride with the data.
+            match leg.from.try_recv(&mut buffer[length..]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                read => length += self.note(read),
+            }
+        }
+        if length > 0 {
+            let fin_follows = leg.passes_end && self.source == Source::Ended;
+            let sent = unless_blocked(leg.to.try_send(&buffer[..length], fin_follows))?;
+            *leg.moved += sent as u64;
+            self.backlog = Backlog::of(&buffer[sent..length]);
+        }
+        Poll::Ready(Ok(length))
+    }
+
+    /// Records what a read says about the source, and gives its length.
+    fn note(&mut self, read: io::Result<usize>) -> usize {
+        self.source = match read {
+            Ok(0) => Source::Ended,
+            Ok(length) => return length,
+            Err(_) => Source::Failed,
+        };
+        0
+    }
+}
+
+fn unless_blocked(written: io::Result<usize>) -> io::Result<usize> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+        written => written,
+    }
+}
+
+/// Wakes the task again once the runtime has looked for new events. A plain wake would come before
+/// that, and small requests would wait behind a stream for dozens of turns.
+fn end_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
+    Poll::Pending
+}
