@@ -28,3 +28,13 @@ mod relay;
 
 #[cfg(feature = "proxy")]
 mod proxy;
+
+#[cfg(feature = "proxy")]
+mod admin;
+
+#[cfg(feature = "proxy")]
+mod server;
+
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
+pub mod cli;

@@ -1,0 +1,89 @@
+//! The read-only HTTP port: metrics, health, status and the page.
+
+mod metrics;
+mod routes;
+mod status;
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use socket2::Socket;
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::net::Acceptor;
+use crate::proxy::{Proxy, Stop};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
+/// How long the answers under way have once the port closes.
+const LAST_ANSWERS: Duration = Duration::from_millis(500);
+
+struct Client {
+    task: JoinHandle<()>,
+    has_asked: Arc<AtomicBool>,
+}
+
+/// Serves until told to stop. At `max_clients` a newcomer takes the place of the oldest, a silent one
+/// if there is one, so slow clients cannot keep a scrape out.
+pub async fn serve(
+    proxy: Arc<Proxy>,
+    acceptor: Acceptor,
+    mut stop: oneshot::Receiver<Stop>,
+    max_clients: usize,
+) {
+    let mut clients = VecDeque::<Client>::new();
+    loop {
+        let (socket, _) = tokio::select! {
+            biased;
+            _ = &mut stop => break,
+            client = acceptor.accept() => client,
+        };
+        clients.retain(|client| !client.task.is_finished());
+        if clients.len() >= max_clients {
+            let silent = clients
+                .iter()
+                .position(|client| !client.has_asked.load(Relaxed));
+            clients
+                .remove(silent.unwrap_or(0))
+                .inspect(|client| client.task.abort());
+        }
+        let has_asked = Arc::<AtomicBool>::default();
+        let task = tokio::spawn(answer(Arc::clone(&proxy), socket, Arc::clone(&has_asked)));
+        clients.push_back(Client { task, has_asked });
+        // Lets it ask before the next newcomer is looked at.
+        tokio::task::yield_now().await;
+    }
+    drop(acceptor);
+    let answers = futures_util::future::join_all(clients.into_iter().map(|client| client.task));
+    let _ = tokio::time::timeout(LAST_ANSWERS, answers).await;
+}
+
+async fn answer(proxy: Arc<Proxy>, socket: Socket, has_asked: Arc<AtomicBool>) {
+    let Ok(stream) = TcpStream::from_std(socket.into()) else {
+        return;
+    };
+    let service = service_fn(|request| {
+        has_asked.store(true, Relaxed);
+        let response = routes::respond(Arc::clone(&proxy), request);
+        async { Ok::<_, Infallible>(response.await) }
+    });
+    let exchange = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(REQUEST_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .half_close(true)
+        // A scraper that kept its connection would go on reading the old process after an upgrade.
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), service);
+    // A client that fails or stalls harms only itself.
+    let _ = tokio::time::timeout(EXCHANGE_TIMEOUT, exchange).await;
+}

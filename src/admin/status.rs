@@ -1,0 +1,124 @@
+//! `/status`. `docs/metrics.md` shows its shape.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde::Serialize;
+
+use crate::config::{self, Choice};
+use crate::pool::{BackendSnapshot, HotKey, Pool, Snapshot};
+use crate::proxy::Proxy;
+use crate::telemetry::outcome::Placement;
+use crate::telemetry::process::{COUNTERS, VERSION};
+
+const HOTTEST_KEYS: usize = 10;
+
+#[derive(Serialize)]
+struct Status<'a> {
+    version: &'a str,
+    pid: u32,
+    uptime_seconds: f64,
+    draining: bool,
+    open_connections: u64,
+    max_connections: u64,
+    listeners: Vec<ListenerStatus<'a>>,
+    pools: Vec<PoolStatus<'a>>,
+}
+
+#[derive(Serialize)]
+struct ListenerStatus<'a> {
+    address: &'a str,
+    pool: String,
+    key: &'a str,
+}
+
+#[derive(Serialize)]
+struct PoolStatus<'a> {
+    name: &'a str,
+    mode: &'a str,
+    membership: String,
+    active_connections: u64,
+    active_keys: usize,
+    hottest_keys: Vec<HotKey>,
+    backends: Vec<BackendStatus<'a>>,
+}
+
+#[derive(Serialize)]
+struct BackendStatus<'a> {
+    name: &'a str,
+    address: String,
+    tier: Option<&'a str>,
+    weight: f64,
+    up: bool,
+    draining: bool,
+    ramp: f64,
+    active: u32,
+    away: u32,
+    share: f64,
+    cap: u32,
+    home: u64,
+    overflow: u64,
+    failover: u64,
+    errors: u64,
+}
+
+pub fn render(proxy: &Proxy) -> String {
+    let (topology, counts) = (proxy.topology.load_full(), proxy.gate.counts());
+    let snapshots: Vec<_> = topology.pools.iter().map(|pool| pool.snapshot()).collect();
+    let listeners = topology.listeners.iter().map(|listener| {
+        let settings = &listener.route.load().settings;
+        ListenerStatus {
+            address: &listener.name,
+            pool: settings.pool.clone(),
+            key: settings.key.name(),
+        }
+    });
+    let pools = topology.pools.iter().zip(&snapshots);
+    let status = Status {
+        version: VERSION,
+        pid: std::process::id(),
+        uptime_seconds: COUNTERS.uptime().as_secs_f64(),
+        draining: proxy.draining.load(Relaxed),
+        open_connections: counts.open,
+        max_connections: counts.max_open,
+        listeners: listeners.collect(),
+        pools: pools
+            .map(|(pool, snapshot)| describe_pool(proxy, pool, snapshot))
+            .collect(),
+    };
+    serde_json::to_string(&status).expect("plain structs always serialize") + "\n"
+}
+
+fn describe_pool<'a>(proxy: &Proxy, pool: &'a Pool, snapshot: &'a Snapshot) -> PoolStatus<'a> {
+    PoolStatus {
+        name: &pool.name,
+        mode: snapshot.mode.word(),
+        membership: format!("{:012x}", snapshot.membership_fingerprint()),
+        active_connections: snapshot.connections,
+        active_keys: snapshot.keys,
+        hottest_keys: pool.hottest_keys(HOTTEST_KEYS, proxy.show_keys.load(Relaxed)),
+        backends: snapshot.backends().map(describe_backend).collect(),
+    }
+}
+
+fn describe_backend<'a>(
+    (settings, state): (&'a config::Backend, &BackendSnapshot),
+) -> BackendStatus<'a> {
+    let placed = |placement| state.counters.connections.get(placement);
+    BackendStatus {
+        name: &settings.member.name,
+        address: settings.address.to_string(),
+        tier: settings.member.tier.as_deref(),
+        weight: settings.member.weight.get(),
+        up: state.up,
+        draining: settings.drain,
+        ramp: state.ramp,
+        active: state.load.active,
+        away: state.away,
+        share: state.load.share,
+        cap: state.load.cap,
+        home: placed(Placement::Home),
+        overflow: placed(Placement::Overflow),
+        failover: placed(Placement::Failover),
+        errors: state.counters.errors.counts().map(|(_, count)| count).sum(),
+    }
+}

@@ -1,0 +1,40 @@
+//! `hrw-proxy check`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use crate::config::{Choice, Config};
+
+/// Validate a configuration file, without opening a port or asking DNS
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  hrw-proxy check --config new.toml && systemctl reload hrw-proxy"
+)]
+pub struct Args {
+    /// The configuration file
+    #[arg(short, long, env = "HRW_CONFIG", value_name = "FILE")]
+    config: PathBuf,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let config = Config::load(&args.config)?;
+    let mut out = io::stdout().lock();
+    writeln!(out, "{} is valid", args.config.display())?;
+    for listener in &config.listeners {
+        let (address, key, pool) = (listener.address, listener.key.name(), &listener.pool);
+        writeln!(out, "listener {address}: key {key}, pool {pool}")?;
+    }
+    for (name, pool) in &config.pools {
+        let (mode, listed) = (pool.rules.mode.word(), pool.backends.len());
+        write!(out, "pool {name}: mode {mode}, backends {listed}")?;
+        match pool.discover.len() {
+            0 => writeln!(
+                out,
+                ", membership {:012x}",
+                pool.ranking.fingerprint() >> 16
+            )?,
+            sources => writeln!(out, ", DNS sources {sources}")?,
+        }
+    }
+    Ok(())
+}

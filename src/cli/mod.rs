@@ -1,0 +1,71 @@
+//! The command line: a file for each subcommand.
+
+mod check;
+mod completions;
+mod man;
+mod run;
+mod sidecar;
+
+use std::io::{self, ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand};
+
+use crate::config::Choice;
+
+const EXAMPLES: &str = "\
+Examples:
+  hrw-proxy demo
+  hrw-proxy run --mode bounded --backend a=10.0.0.1:11211 --backend b=10.0.0.2:11211,weight=2
+  hrw-proxy run --config /etc/hrw-proxy/config.toml
+  hrw-proxy route --config /etc/hrw-proxy/config.toml tenant-42";
+
+/// A TCP load balancer for cache fleets: weighted rendezvous hashing with bounded loads
+#[derive(Parser)]
+#[command(name = "hrw-proxy", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Check(check::Args),
+    Sidecar(sidecar::Args),
+    Completions(completions::Args),
+    Man(man::Args),
+}
+
+/// Runs the subcommand that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Sidecar(args) => sidecar::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Man(args) => man::run(args),
+    };
+    match result {
+        Err(error) if !is_broken_pipe(&error) => {
+            // If standard error is closed too, the exit code has to do.
+            let _ = writeln!(io::stderr(), "hrw-proxy: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// A reader such as `head` has seen all that it wanted.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+/// Parses one of the configuration's words, and lists them in help and completions.
+fn choice<T: Choice + Send + Sync>() -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::WORDS.iter().map(|&(word, _)| word))
+        .try_map(|word| T::from_word(&word))
+}

@@ -1,0 +1,73 @@
+//! `hrw-proxy sidecar`.
+
+use std::net::SocketAddr;
+
+use toml::toml;
+
+use crate::config::socket_address;
+use crate::server::{self, Overrides, Source};
+
+const EXAMPLES: &str = "\
+Example:
+  hrw-proxy sidecar --key tenant-42 --to proxy.internal:7400 &
+  redis-cli -p 7401 get greeting";
+
+/// Give unmodified clients a local port that leads to one key's backend
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The routing key to send for every connection
+    #[arg(long, env = "HRW_SIDECAR_KEY", hide_env_values = true)]
+    key: String,
+    /// A proxy to send connections to; repeat it for each replica
+    #[arg(
+        long,
+        env = "HRW_SIDECAR_TO",
+        value_name = "ADDRESS",
+        value_delimiter = ' ',
+        default_value = "127.0.0.1:7400"
+    )]
+    to: Vec<String>,
+    /// Where clients connect
+    #[arg(long, env = "HRW_SIDECAR_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7401", value_parser = socket_address)]
+    listen: SocketAddr,
+    /// Where to serve metrics and status [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", value_parser = socket_address)]
+    admin: Option<SocketAddr>,
+    /// The width of the header's length that the proxy expects: 2 or 4
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    length_bytes: u8,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let proxies: Vec<_> = args
+        .to
+        .into_iter()
+        .map(|address| toml! { address = address })
+        .collect();
+    let admin = match args.admin {
+        Some(address) => toml! { address = (address.to_string()) },
+        None => toml! { enabled = false },
+    };
+    // Bounded, because every replica leads to the same backend, so failing over between them is safe.
+    let table = toml! {
+        admin = admin
+
+        [[listener]]
+        address = (args.listen.to_string())
+        pool = "sidecar"
+        key = "fixed"
+        fixed_key = (args.key)
+
+        [pool.sidecar]
+        mode = "bounded"
+        backends = proxies
+        send_header = true
+        send_length_bytes = (args.length_bytes)
+    };
+    let overrides = Overrides {
+        workers: Some(1),
+        ..Overrides::default()
+    };
+    Ok(server::run(Source::flags(&table, overrides))?)
+}

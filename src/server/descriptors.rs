@@ -1,0 +1,92 @@
+//! Sharing out the descriptor limit, so that clients cannot starve the admin port, probes or reloads.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::config::Limits;
+use crate::telemetry::process::open_descriptors;
+
+/// Linux's default ceiling, for when the hard limit is unlimited or absurd.
+const MOST: u64 = 1 << 20;
+/// For systems that cannot say how many are open.
+const USUALLY_OPEN: u64 = 16;
+const PER_WORKER: u64 = 4;
+/// The socket twice, and a client that has been accepted and waits for room.
+const PER_PORT: u64 = 3;
+/// Two record types, each asked of two servers.
+const PER_LOOKUP: u64 = 4;
+/// The configuration file, the access log twice over during a reload, and an upgrade's pipes.
+const OCCASIONAL: u64 = 6;
+/// At 256 KiB each, half of what Linux lets an ordinary user's pipes hold.
+const MAX_PIPES: u64 = 128;
+
+#[derive(Clone, Copy)]
+pub struct Budget {
+    pub admin_clients: usize,
+    pub probes: usize,
+    pub lookups: usize,
+    pub pipes_per_worker: u64,
+    limit: u64,
+    for_ports_and_clients: u64,
+}
+
+impl Budget {
+    /// Raises the soft limit as far as it goes, and divides it.
+    pub fn plan(workers: usize) -> Self {
+        let (limit, workers) = (raise_limit(), workers as u64);
+        let fixed = open_descriptors().unwrap_or(USUALLY_OPEN) + workers * PER_WORKER + OCCASIONAL;
+        let spare = limit.saturating_sub(fixed);
+        let admin_clients = (spare / 16).clamp(3, 64);
+        let probes = (spare / 128).clamp(2, 512);
+        let lookups = (spare / 1024).clamp(1, 32);
+        let pipes_per_worker = ((spare / 64).min(MAX_PIPES) / workers).max(1);
+        let others = admin_clients + probes + lookups * PER_LOOKUP + workers * pipes_per_worker * 2;
+        Self {
+            admin_clients: admin_clients as usize,
+            probes: probes as usize,
+            lookups: lookups as usize,
+            pipes_per_worker,
+            limit,
+            for_ports_and_clients: spare.saturating_sub(others),
+        }
+    }
+
+    /// The most client connections, and the most of those that may be without a key.
+    pub fn connection_limits(&self, asked: Limits, ports: usize) -> (u64, u64) {
+        let possible = (self
+            .for_ports_and_clients
+            .saturating_sub(ports as u64 * PER_PORT)
+            / 2)
+        .max(1);
+        let wanted = asked.max_connections.map_or(possible, u64::from);
+        if wanted > possible {
+            tracing::warn!(
+                "lowering limits.max_connections from {wanted} to {possible}, since each takes two of \
+                 {} descriptors; raise the hard limit (LimitNOFILE, ulimit -Hn)",
+                self.limit
+            );
+        }
+        let open = wanted.min(possible);
+        (open, asked.max_waiting.map_or(open.div_ceil(2), u64::from))
+    }
+}
+
+fn raise_limit() -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.unwrap_or(MOST);
+    // macOS refuses values above a ceiling that it does not report as the hard limit.
+    let halves = std::iter::successors(Some(maximum.unwrap_or(MOST).min(MOST)), |limit| {
+        Some(limit / 2)
+    });
+    let mut higher = halves.take_while(|&limit| limit > current);
+    let accepted = |&limit: &u64| {
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(limit),
+                maximum,
+            },
+        )
+        .is_ok()
+    };
+    higher.find(accepted).unwrap_or(current)
+}

@@ -1,0 +1,97 @@
+//! Where the configuration comes from, and whether it has changed there.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::config::{Config, ConfigError, LogFormat, LogLevel, Origin};
+
+/// Flags that win over the file, at every reload too.
+#[derive(Clone, Copy, Default)]
+pub struct Overrides {
+    pub workers: Option<u32>,
+    pub watch: bool,
+    pub log_format: Option<LogFormat>,
+    pub log_level: Option<LogLevel>,
+}
+
+pub struct Source {
+    kind: Kind,
+    overrides: Overrides,
+    /// The file as it was when last read, and when last looked at.
+    loaded: Option<Stamp>,
+    seen: Option<Stamp>,
+}
+
+enum Kind {
+    File(PathBuf),
+    /// Flags, written out as a file would be, so that they are validated the same way.
+    Flags(String),
+}
+
+/// Follows links, so it changes when a Kubernetes ConfigMap swaps one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Stamp {
+    identity: (u64, u64),
+    size: u64,
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        std::fs::metadata(path).ok().map(|file| Self {
+            identity: (file.dev(), file.ino()),
+            size: file.size(),
+            changed: (file.ctime(), file.ctime_nsec()),
+        })
+    }
+}
+
+impl Source {
+    pub fn file(path: PathBuf, overrides: Overrides) -> Self {
+        Self::new(Kind::File(path), overrides)
+    }
+
+    pub fn flags(table: &toml::Table, overrides: Overrides) -> Self {
+        Self::new(Kind::Flags(table.to_string()), overrides)
+    }
+
+    fn new(kind: Kind, overrides: Overrides) -> Self {
+        Self {
+            kind,
+            overrides,
+            loaded: None,
+            seen: None,
+        }
+    }
+
+    pub(super) fn load(&mut self) -> Result<Config, ConfigError> {
+        let mut config = match &self.kind {
+            Kind::Flags(text) => Config::parse(text, Origin::Flags)?,
+            Kind::File(path) => {
+                self.loaded = Stamp::of(path);
+                Config::load(path)?
+            }
+        };
+        let Overrides {
+            workers,
+            watch,
+            log_format,
+            log_level,
+        } = self.overrides;
+        config.process.workers = workers.or(config.process.workers);
+        config.process.watch |= watch;
+        config.log.format = log_format.unwrap_or(config.log.format);
+        config.log.level = log_level.unwrap_or(config.log.level);
+        Ok(config)
+    }
+
+    /// Whether the file differs from the one last read and has held still since the last call. One
+    /// that is being written could be valid and yet lack half its backends.
+    pub(super) fn has_changed(&mut self) -> bool {
+        let Kind::File(path) = &self.kind else {
+            return false;
+        };
+        let now = Stamp::of(path);
+        std::mem::replace(&mut self.seen, now) == now && now != self.loaded
+    }
+}
