@@ -8,6 +8,10 @@ pub mod placement;
 
 #[cfg(feature = "proxy")]
 #[doc(hidden)]
+pub mod simulate;
+
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
 pub mod key;
 
 #[cfg(feature = "proxy")]

@@ -1,10 +1,15 @@
 //! The candidates, shares and caps that hold for one attempt to place a connection.
 
 use super::fleet::{Backend, Sums};
+use super::keys::Demand;
 use super::{Overflow, Refusal, Rules};
 
 /// Takes rounding error off a limit: `1.1 * 10.0` is a little over 11, and the cap must not be 12.
 const SHAVE: f64 = 1.0 - 1e-12;
+
+/// A hot key has at least this many times the connections of a typical one. Moving a key protects
+/// only the keys that are smaller, so where every client has a large pool, none is worth moving.
+const HOT_RATIO: f64 = 6.0;
 
 /// How full a backend may be and still take a connection.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,7 +19,7 @@ pub(super) enum Limit {
 }
 
 pub(super) struct Attempt {
-    rules: Rules,
+    pub rules: Rules,
     number: u64,
     /// Whether the candidates are the backends that are up, or for want of any, those that are down.
     pub among_up: bool,
@@ -64,17 +69,19 @@ impl Attempt {
             }
     }
 
-    pub fn has_room(&self, backend: &Backend, limit: Limit) -> bool {
-        f64::from(backend.active) < self.limit(backend, limit) && self.is_candidate(backend)
+    /// Whether it is a candidate that would be under `limit` even with `spare` more connections.
+    pub fn has_room(&self, backend: &Backend, limit: Limit, spare: f64) -> bool {
+        f64::from(backend.active) + spare < self.limit(backend, limit) && self.is_candidate(backend)
     }
 
-    /// The limit for a key that has `connections` open and `home` as its best candidate.
-    pub fn limit_for(&self, home: &Backend, connections: u32) -> Limit {
+    /// The limit for a key that has `home` as its best candidate.
+    pub fn limit_for(&self, home: &Backend, demand: Demand) -> Limit {
         // Slow start is left out: a ramping home's tiny headroom would make every pool hot, and
         // scatter it rather than leave it on its second choice, where its data is.
+        let headroom = self.rules.epsilon.headroom(self.full_share(home));
+        let threshold = headroom.max(2.0).max(HOT_RATIO * demand.typical);
         let hot = self.rules.overflow == Overflow::HotFirst
-            && connections >= 2
-            && f64::from(connections) >= SHAVE * self.rules.epsilon.headroom(self.full_share(home));
+            && f64::from(demand.connections) >= SHAVE * threshold;
         if hot { Limit::Share } else { Limit::Cap }
     }
 

@@ -1,16 +1,12 @@
 //! Admission: a ranking, live counts, and the rule that joins them.
 
-use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
-
-use ahash::AHashMap;
-
 use super::attempt::{Attempt, Limit};
 use super::fleet::{Backend, Fleet};
+use super::keys::{Demand, Keys};
+use super::pick::{Pick, Picked};
 use super::ranking::Scratch;
 use super::{
-    Admission, BackendId, Condition, KeyHash, Lease, Mode, Overflow, Placed, Ranking, Refusal,
-    Rules,
+    Admission, BackendId, Condition, KeyHash, Lease, Mode, Placed, Ranking, Refusal, Rules,
 };
 
 /// A backend's counts, and the limits that the next connection would meet.
@@ -35,7 +31,7 @@ pub struct Balancer {
     ranking: Ranking,
     rules: Rules,
     fleet: Fleet,
-    keys: AHashMap<KeyHash, u32>,
+    keys: Keys,
     attempts: u64,
     scratch: Scratch,
 }
@@ -49,7 +45,7 @@ impl Balancer {
             ranking,
             rules,
             fleet,
-            keys: AHashMap::new(),
+            keys: Keys::default(),
             attempts: 0,
             scratch: Scratch::default(),
         }
@@ -102,13 +98,26 @@ impl Balancer {
             self.fleet.exclude(tried, self.attempts),
             self.attempts,
         );
-        let index = match self.rules.mode {
-            Mode::Pinned => attempt
-                .check_pinned(&self.fleet.backends[home])
-                .map(|()| home)?,
-            Mode::Bounded => self
-                .pick(key, home, &attempt, rng)
-                .ok_or(Refusal::NoBackend)?,
+        let Picked { index, overflowed } = match self.rules.mode {
+            Mode::Pinned => {
+                attempt.check_pinned(&self.fleet.backends[home])?;
+                Picked {
+                    index: home,
+                    overflowed: false,
+                }
+            }
+            Mode::Bounded => {
+                let pick = Pick {
+                    ranking: &self.ranking,
+                    fleet: &self.fleet,
+                    attempt: &attempt,
+                    key,
+                    demand: self.keys.demand(key),
+                    scratch: &mut self.scratch,
+                    rng,
+                };
+                pick.run(home).ok_or(Refusal::NoBackend)?
+            }
         };
         let away = index != home;
         let placed = match away {
@@ -120,12 +129,9 @@ impl Balancer {
             backend.active += 1;
             backend.away += u32::from(away);
         });
-        *self.keys.entry(key).or_default() += 1;
-        let lease = Lease {
-            key,
-            backend: self.fleet.backends[index].id,
-            away,
-        };
+        let backend = self.fleet.backends[index].id;
+        self.keys.open(key, overflowed.then_some(backend));
+        let lease = Lease { key, backend, away };
         Ok(Admission {
             lease,
             index,
@@ -133,46 +139,10 @@ impl Balancer {
         })
     }
 
-    fn pick(
-        &mut self,
-        key: KeyHash,
-        home: usize,
-        attempt: &Attempt,
-        rng: &mut fastrand::Rng,
-    ) -> Option<usize> {
-        let backends = &self.fleet.backends;
-        let is_candidate = |index: usize| attempt.is_candidate(&backends[index]);
-        let first = match is_candidate(home) {
-            true => home,
-            false => {
-                self.ranking
-                    .best(key, 1, is_candidate, &mut self.scratch)
-                    .first()?
-                    .index
-            }
-        };
-        let limit = attempt.limit_for(&backends[first], self.key_connections(key));
-        let has_room = |index: usize| attempt.has_room(&backends[index], limit);
-        if has_room(first) {
-            return Some(first);
-        }
-        let choices = match (self.rules.overflow, limit) {
-            (Overflow::HotFirst, Limit::Cap) => 1,
-            _ => self.rules.jitter.max(1) as usize,
-        };
-        let next = self.ranking.best(key, choices, has_room, &mut self.scratch);
-        rng.choice(next).map(|scored| scored.index)
-    }
-
     /// Ends the count of a connection.
     pub fn release(&mut self, lease: Lease) {
         self.fleet.release(lease.backend, lease.away);
-        if let Entry::Occupied(mut connections) = self.keys.entry(lease.key) {
-            *connections.get_mut() -= 1;
-            if *connections.get() == 0 {
-                connections.remove();
-            }
-        }
+        self.keys.close(lease.key);
     }
 
     /// Whether, were this lease released, a new connection with its key would be admitted to its home.
@@ -194,10 +164,14 @@ impl Balancer {
             }
         }
         let attempt = Attempt::new(self.rules, sums, Attempt::UNTRIED);
-        let others = self.key_connections(lease.key).saturating_sub(1);
+        let demand = self.keys.demand(lease.key);
+        let demand = Demand {
+            connections: demand.connections.saturating_sub(1),
+            ..demand
+        };
         match self.rules.mode {
             Mode::Pinned => attempt.check_pinned(&home).is_ok(),
-            Mode::Bounded => attempt.has_room(&home, attempt.limit_for(&home, others)),
+            Mode::Bounded => attempt.has_room(&home, attempt.limit_for(&home, demand), 0.0),
         }
     }
 
@@ -248,7 +222,7 @@ impl Balancer {
 
     /// The key's open connections, on all backends.
     pub fn key_connections(&self, key: KeyHash) -> u32 {
-        self.keys.get(&key).copied().unwrap_or(0)
+        self.keys.demand(key).connections
     }
 
     /// How many keys have an open connection.
@@ -258,17 +232,6 @@ impl Balancer {
 
     /// Up to `count` keys with the most open connections, most first. Reads every tracked key.
     pub fn hottest(&self, count: usize) -> Vec<(KeyHash, u32)> {
-        let order = |&(key, connections): &(KeyHash, u32)| (Reverse(connections), key);
-        let mut keys: Vec<_> = self
-            .keys
-            .iter()
-            .map(|(&key, &connections)| (key, connections))
-            .collect();
-        if count < keys.len() {
-            keys.select_nth_unstable_by_key(count, order);
-            keys.truncate(count);
-        }
-        keys.sort_unstable_by_key(order);
-        keys
+        self.keys.hottest(count)
     }
 }

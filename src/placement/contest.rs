@@ -71,11 +71,17 @@ impl Contest {
         self.total_weight
     }
 
-    /// Each entrant's index and its part of the total weight.
-    pub fn parts(&self) -> impl Iterator<Item = (usize, f64)> {
+    /// Each entrant's index and weight.
+    pub fn weights(&self) -> impl Iterator<Item = (usize, f64)> {
         self.entrants
             .iter()
-            .map(|entrant| (entrant.index, entrant.weight / self.total_weight))
+            .map(|entrant| (entrant.index, entrant.weight))
+    }
+
+    /// Each entrant's index and its part of the total weight.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.weights()
+            .map(|(index, weight)| (index, weight / self.total_weight))
     }
 
     pub fn winner(&self, key: KeyHash) -> Option<usize> {

@@ -82,6 +82,15 @@ impl Ranking {
         })
     }
 
+    /// The same ranking less the member at `index`, if there is one. Later indexes are one lower.
+    pub fn without(&self, index: usize) -> Self {
+        let mut members = self.members.clone();
+        if index < members.len() {
+            members.remove(index);
+        }
+        Self::new(members, self.tiers.clone()).expect("no check fails for a member less")
+    }
+
     /// The members, in the order given. Every index in this module points into it.
     pub fn members(&self) -> &[Member] {
         &self.members

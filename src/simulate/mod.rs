@@ -1,0 +1,18 @@
+//! The proxy's own placement code, run over a trace with model caches behind it.
+
+mod access_log;
+mod chart;
+mod meter;
+mod replay;
+mod trace;
+mod workload;
+
+pub use access_log::{AccessLog, AccessLogError};
+pub use chart::{Series, chart};
+pub use meter::{Meter, Reading, Usage};
+pub use replay::{Change, Outcome, Scenario};
+pub use trace::{Event, Trace};
+pub use workload::Workload;
+
+/// The most connections in a trace, which is held in memory.
+pub const MAX_CONNECTIONS: usize = 20_000_000;
