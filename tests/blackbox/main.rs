@@ -5,4 +5,12 @@
 #[allow(dead_code, unused_imports)]
 mod rig;
 
+mod configuration;
+mod crowds;
+mod exposition;
+mod failover;
+mod real_caches;
 mod rig_checks;
+mod routing_header;
+mod shares;
+mod stream;

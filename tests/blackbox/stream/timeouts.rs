@@ -1,0 +1,93 @@
+//! Connections that have stopped are freed, and those that have not are left alone.
+
+use std::thread;
+use std::time::Instant;
+
+use socket2::{SockFilter, SockRef};
+
+use super::*;
+
+/// Sends a byte on each pair every 300 ms, for well over a second. Returns the time of the last.
+fn trickle(pairs: &mut [(&mut TcpStream, &mut TcpStream)]) -> Instant {
+    let mut last = Instant::now();
+    for _ in 0..6 {
+        thread::sleep(Duration::from_millis(300));
+        last = Instant::now();
+        for (sender, receiver) in pairs.iter_mut() {
+            sender.send(".");
+            receiver.expect_bytes(".");
+        }
+    }
+    last
+}
+
+on_every_path!(
+    traffic_in_one_direction_keeps_the_idle_timeout_away,
+    "idle_timeout = '1s'"
+);
+fn traffic_in_one_direction_keeps_the_idle_timeout_away(link: &Link) {
+    let (mut listener, mut publisher) = link.open();
+    let (mut uploader, mut collector) = link.open();
+    let last = trickle(&mut [
+        (&mut publisher, &mut listener),
+        (&mut uploader, &mut collector),
+    ]);
+    for mut end in [listener, publisher, uploader, collector] {
+        end.expect_reset();
+        assert!(
+            last.elapsed() >= Duration::from_secs(1),
+            "reset after {:?}",
+            last.elapsed()
+        );
+    }
+    link.expect_closed("idle_timeout", 2.0);
+}
+
+#[test]
+fn a_peer_that_ignores_the_end_is_dropped_at_the_half_close_timeout() {
+    let link = Link::start("auto", &["half_close_timeout = '200ms'"]);
+    let (mut idle_client, mut idle_server) = link.open();
+    link.each_way(|mut leaver, _deaf| {
+        leaver.finish();
+        leaver.expect_reset();
+    });
+    link.expect_closed("half_close_timeout", 2.0);
+    link.proxy
+        .wait_for_metric("hrw_backend_active_connections", &[], 1.0);
+    transfer(&mut idle_client, &mut idle_server, 1);
+}
+
+#[test]
+fn a_reply_that_keeps_coming_outlasts_the_half_close_timeout() {
+    let link = Link::start("auto", &["half_close_timeout = '1s'"]);
+    let (mut client, mut server) = link.open();
+    client.finish();
+    trickle(&mut [(&mut server, &mut client)]);
+    drop(server);
+    client.expect_rest("", Ending::Eof);
+}
+
+/// Makes the socket drop every packet, like a host that has lost power.
+fn vanish(stream: &TcpStream) {
+    let accept_no_bytes = SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
+    SockRef::from(stream)
+        .attach_filter(&[accept_no_bytes])
+        .unwrap();
+}
+
+#[test]
+fn keepalive_frees_a_vanished_peer_and_keeps_an_idle_one() {
+    let link = Link::start("auto", &["keepalive = '1s'"]);
+    let (mut idle_client, mut idle_server) = link.open();
+    let (lost_client, mut its_server) = link.open();
+    let (mut its_client, lost_server) = link.open();
+    vanish(&lost_client);
+    vanish(&lost_server);
+
+    its_server.expect_reset();
+    its_client.expect_reset();
+    link.expect_closed("client_reset", 1.0);
+    link.expect_closed("backend_reset", 1.0);
+    link.proxy.wait_for_metric("hrw_open_connections", &[], 1.0);
+    transfer(&mut idle_client, &mut idle_server, 1);
+}
