@@ -7,11 +7,16 @@ const KEYS: usize = 1200;
 /// The backend that each key reaches, which must be the home that the library computes.
 #[track_caller]
 fn placement(proxy: &Proxy, homes: &Homes, keys: usize) -> Vec<String> {
+    let keys: Vec<_> = (0..keys).map(|number| format!("user:{number}")).collect();
     let mut reached = Vec::new();
-    for key in (0..keys).map(|number| format!("user:{number}")) {
-        let name = proxy.backend_of(&key);
-        assert_eq!(name, homes.of(&key), "{key}");
-        reached.push(name);
+    // In batches, since a busy machine makes every round trip slow.
+    for batch in keys.chunks(100) {
+        let clients: Vec<_> = batch.iter().map(|key| proxy.connect(key)).collect();
+        for (key, mut client) in batch.iter().zip(clients) {
+            let name = client.line();
+            assert_eq!(name, homes.of(key), "{key}");
+            reached.push(name);
+        }
     }
     reached
 }
@@ -36,7 +41,7 @@ fn assert_shares(reached: &[String], percents: &[(&str, f64)]) {
     }
 }
 
-/// A busy machine may be slow to count closes, which must not look like load here.
+/// No backend is ever full, so only the ranking decides.
 fn uncrowded() -> Config {
     Config::bounded()
         .pool("min_share = 10000")

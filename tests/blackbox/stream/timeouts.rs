@@ -3,8 +3,6 @@
 use std::thread;
 use std::time::Instant;
 
-use socket2::{SockFilter, SockRef};
-
 use super::*;
 
 /// Sends a byte on each pair every 300 ms, for well over a second. Returns the time of the last.
@@ -67,12 +65,16 @@ fn a_reply_that_keeps_coming_outlasts_the_half_close_timeout() {
     client.expect_rest("", Ending::Eof);
 }
 
-/// Makes the socket drop every packet, like a host that has lost power.
+/// Makes the socket drop every packet, like a host that has lost power: none has this many hops left.
+#[allow(unsafe_code)]
 fn vanish(stream: &TcpStream) {
-    let accept_no_bytes = SockFilter::new((libc::BPF_RET | libc::BPF_K) as u16, 0, 0, 0);
-    SockRef::from(stream)
-        .attach_filter(&[accept_no_bytes])
-        .unwrap();
+    let least_ttl: libc::c_int = 255;
+    let (value, length) = ((&raw const least_ttl).cast(), size_of_val(&least_ttl) as _);
+    let descriptor = stream.as_raw_fd();
+    // SAFETY: the descriptor is open, and `value` points to a live local of `length` bytes.
+    let result =
+        unsafe { libc::setsockopt(descriptor, libc::IPPROTO_IP, libc::IP_MINTTL, value, length) };
+    assert_eq!(result, 0);
 }
 
 #[test]
