@@ -27,8 +27,8 @@ pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
             Err(reason) => return visit.ends_as(Outcome::Rejected(reason)),
         };
         visit.ends_as(Outcome::Closed(Closed::Shutdown));
-        let worker = Arc::clone(visit.worker());
-        let _enrolment = poll_fn(|cx| Poll::Ready(worker.enrol(cx.waker().clone()))).await;
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        visit.enrol(waker);
         let closed = poll_fn(|cx| session.poll(cx, &mut visit)).await;
         visit.ends_as(Outcome::Closed(closed));
     }
@@ -125,5 +125,21 @@ impl Session {
             .is_some_and(|home| {
                 home.name != seat.backend.name || !home.addresses.load().contains(&self.server)
             })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// tokio adds about 100 bytes to a task and rounds it up to a multiple of 128, so a few more
+    /// bytes here can cost every idle connection a tenth more memory.
+    #[test]
+    fn a_connection_fits_a_task_of_512_bytes() {
+        fn future_bytes<F>(_: fn(Visit, Socket) -> F) -> usize {
+            size_of::<F>()
+        }
+        let bytes = future_bytes(serve);
+        assert!(bytes <= 400, "the future takes {bytes} bytes");
     }
 }

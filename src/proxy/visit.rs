@@ -4,6 +4,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
 use std::time::Instant;
 
 use super::{Listener, Proxy, Worker};
@@ -24,7 +25,9 @@ pub struct Visit {
     pub key: Option<KeyLabel>,
     outcome: Outcome,
     moved: Moved,
-    worker: usize,
+    worker: u16,
+    /// Its place among the worker's wakers.
+    slot: Option<u32>,
     began: Instant,
 }
 
@@ -52,13 +55,20 @@ impl Visit {
             outcome: Outcome::Rejected(Rejected::Shutdown),
             key: None,
             moved: Moved::default(),
-            worker,
+            worker: worker as u16,
+            slot: None,
             began: Instant::now(),
         }
     }
 
-    pub fn worker(&self) -> &Arc<Worker> {
-        &self.proxy.workers[self.worker]
+    pub fn worker(&self) -> &Worker {
+        &self.proxy.workers[usize::from(self.worker)]
+    }
+
+    /// Lets a change of membership wake the connection, however idle it is.
+    pub fn enrol(&mut self, waker: Waker) {
+        let slot = self.worker().wakers.lock().insert(waker);
+        self.slot = Some(slot as u32);
     }
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
@@ -78,7 +88,8 @@ impl Visit {
     pub fn count(&mut self, direction: Direction, bytes: u64) {
         self.moved[direction] += bytes;
         if let Some(seat) = &self.seat {
-            seat.backend.count_bytes(self.worker, direction, bytes);
+            seat.backend
+                .count_bytes(self.worker.into(), direction, bytes);
         }
     }
 
@@ -128,6 +139,9 @@ impl Drop for Visit {
             self.log(log);
         }
         self.seat = None;
+        if let Some(slot) = self.slot {
+            self.worker().wakers.lock().try_remove(slot as usize);
+        }
         self.worker().connections.fetch_sub(1, Relaxed);
         self.proxy.gate.leave(was_waiting);
     }

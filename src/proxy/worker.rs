@@ -26,23 +26,11 @@ pub struct Worker {
     pub pipes: Arc<PipeCounts>,
     /// Only this worker's thread takes the lock.
     pub(super) scratch: Mutex<Scratch>,
-    wakers: Mutex<Slab<Waker>>,
-}
-
-/// Keeps a connection among those that [`Worker::wake_connections`] wakes.
-pub(super) struct Enrolment<'a> {
-    worker: &'a Worker,
-    slot: usize,
+    /// Of the connections that have a backend.
+    pub(super) wakers: Mutex<Slab<Waker>>,
 }
 
 impl Worker {
-    pub(super) fn enrol(&self, waker: Waker) -> Enrolment<'_> {
-        Enrolment {
-            worker: self,
-            slot: self.wakers.lock().insert(waker),
-        }
-    }
-
     pub(super) fn wake_connections(&self) {
         // Copied first, so that the worker is not kept from its lock while it is being woken.
         let wakers = self.wakers.lock().clone();
@@ -54,12 +42,6 @@ impl Worker {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.scratch.lock().upkeep();
         }
-    }
-}
-
-impl Drop for Enrolment<'_> {
-    fn drop(&mut self) {
-        self.worker.wakers.lock().try_remove(self.slot);
     }
 }
 
