@@ -68,13 +68,8 @@ impl Server {
         let mut stage = Stage::Serving;
         let mut successor = None::<Link>;
         let mut lookups = JoinSet::new();
-        let (mut last_lookup, mut last_tick) = (Instant::now(), Instant::now());
+        let [mut last_lookup, mut last_watch, mut last_tick] = [Instant::now(); 3];
         loop {
-            let tick = if stage == Stage::Serving {
-                WATCH_INTERVAL
-            } else {
-                STOPPING_INTERVAL
-            };
             tokio::select! {
                 () = stop_signal(&mut terminate, &mut interrupt) => match self.told_to_stop(stage) {
                     Some(next) => stage = next,
@@ -105,8 +100,15 @@ impl Server {
                     self.apply_answers(answers.unwrap_or_default());
                     last_lookup = Instant::now();
                 }
-                () = sleep_until(last_tick + tick) => {
-                    match self.advance(stage).await {
+                // While stopping too: pinned connections must follow the file for as long as they last.
+                () = sleep_until(last_watch + WATCH_INTERVAL), if self.config.process.watch => {
+                    if self.source.has_changed() {
+                        self.reload().await;
+                    }
+                    last_watch = Instant::now();
+                }
+                () = sleep_until(last_tick + STOPPING_INTERVAL), if stage != Stage::Serving => {
+                    match self.advance(stage) {
                         Some(next) => stage = next,
                         None => break,
                     }
@@ -137,12 +139,9 @@ impl Server {
     }
 
     /// Does what is due, and returns the next stage, or `None` when the drain is over.
-    async fn advance(&mut self, stage: Stage) -> Option<Stage> {
+    fn advance(&mut self, stage: Stage) -> Option<Stage> {
         let (now, open) = (Instant::now(), || self.proxy.gate.counts().open);
         match stage {
-            Stage::Serving if self.config.process.watch && self.source.has_changed() => {
-                self.reload().await
-            }
             Stage::Leaving(until) if now >= until => return Some(self.stop_accepting(Stop::Close)),
             Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 => return None,
             Stage::Draining(until) if now >= until => {
