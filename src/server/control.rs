@@ -14,6 +14,8 @@ use tokio::time::{Instant, sleep_until};
 use super::port::Inherited;
 use super::upgrade::{self, Link};
 use super::{Server, ServerError, notify_systemd};
+use crate::config::Pool;
+use crate::placement::Mode;
 use crate::pool::look_up;
 use crate::proxy::Stop;
 use crate::telemetry::outcome::Reload;
@@ -75,11 +77,16 @@ impl Server {
                     Some(next) => stage = next,
                     None => return,
                 },
-                _ = reload.recv() => self.reload().await,
+                _ = reload.recv() => {
+                    self.reload().await;
+                }
                 _ = upgrade.recv() => tokio::select! {
                     upgraded = self.upgrade(stage) => if let Some(link) = upgraded {
                         successor = Some(link);
                         stage = self.stop_accepting(Stop::HandOver);
+                        if !self.follow_successor().await {
+                            return;
+                        }
                     },
                     // Dropping the attempt kills the new process.
                     () = stop_signal(&mut terminate, &mut interrupt) => match self.told_to_stop(stage) {
@@ -87,9 +94,10 @@ impl Server {
                         None => return,
                     },
                 },
-                // Pinned connections that are draining here must follow the new process's reloads.
                 nudged = nudge_from(&mut successor) => match nudged {
-                    true => self.reload().await,
+                    true => if !self.follow_successor().await {
+                        return;
+                    },
                     false => successor = None,
                 },
                 () = sleep_until(last_lookup + self.config.dns.refresh), if lookups.is_empty() => {
@@ -108,7 +116,7 @@ impl Server {
                     last_watch = Instant::now();
                 }
                 () = sleep_until(last_tick + STOPPING_INTERVAL), if stage != Stage::Serving => {
-                    match self.advance(stage) {
+                    match self.advance(stage, successor.is_some()) {
                         Some(next) => stage = next,
                         None => break,
                     }
@@ -139,11 +147,15 @@ impl Server {
     }
 
     /// Does what is due, and returns the next stage, or `None` when the drain is over.
-    fn advance(&mut self, stage: Stage) -> Option<Stage> {
+    fn advance(&mut self, stage: Stage, has_successor: bool) -> Option<Stage> {
         let (now, open) = (Instant::now(), || self.proxy.gate.counts().open);
+        // An older process hears of the newest one's reloads only through this one.
+        let is_needed = has_successor && self.predecessor.as_ref().is_some_and(Link::is_open);
         match stage {
             Stage::Leaving(until) if now >= until => return Some(self.stop_accepting(Stop::Close)),
-            Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 => return None,
+            Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 && !is_needed => {
+                return None;
+            }
             Stage::Draining(until) if now >= until => {
                 tracing::warn!(
                     open = open(),
@@ -167,7 +179,21 @@ impl Server {
         Stage::Draining(Instant::now() + self.config.process.drain_timeout)
     }
 
-    async fn reload(&mut self) {
+    /// Loads the file that the new process has loaded. Returns whether the drain may go on: pinned
+    /// connections that cannot follow could write to one home while new ones read from another.
+    async fn follow_successor(&mut self) -> bool {
+        let is_pinned = |pool: &Arc<Pool>| pool.rules.mode == Mode::Pinned;
+        let may_go_on = self.reload().await || !self.config.pools.values().any(is_pinned);
+        if !may_go_on {
+            tracing::warn!(
+                "pinned pools cannot follow the new process; resetting open connections"
+            );
+        }
+        may_go_on
+    }
+
+    /// Returns whether the file is now in force.
+    async fn reload(&mut self) -> bool {
         let applied = match self.source.load() {
             Ok(config) => {
                 self.apply(Arc::new(config), &mut Inherited::default())
@@ -175,7 +201,7 @@ impl Server {
             }
             Err(error) => Err(ServerError::from(error)),
         };
-        match applied {
+        match &applied {
             Ok(()) => {
                 self.nudge_predecessor();
                 tracing::info!("reloaded");
@@ -186,6 +212,7 @@ impl Server {
                 COUNTERS.reloaded(Reload::Failure);
             }
         }
+        applied.is_ok()
     }
 
     async fn upgrade(&self, stage: Stage) -> Option<Link> {

@@ -5,6 +5,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command};
@@ -53,6 +54,12 @@ impl Link {
     /// Returns whether the other process is still there.
     pub fn nudge(&self) -> bool {
         (&*socket2::SockRef::from(&self.0)).write_all(b"!").is_ok()
+    }
+
+    /// Whether the other process is still there.
+    pub fn is_open(&self) -> bool {
+        let peeked = socket2::SockRef::from(&self.0).peek(&mut [MaybeUninit::uninit()]);
+        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     /// Waits for a nudge. `false` means that the other process has gone.
