@@ -46,7 +46,11 @@ impl Server {
         self.directory.update(answers, &self.config);
         let ports = self.config.listeners.len() + 1;
         let (max_open, max_waiting) = self.budget.connection_limits(self.config.limits, ports);
-        self.proxy.gate.set_limits(max_open, max_waiting);
+        // At the limit each listener holds one accepted client, which a new process cannot take over.
+        let held = self.listeners.len() as u64 * u64::from(self.acceptors.is_closed());
+        self.proxy
+            .gate
+            .set_limits(max_open + held, max_waiting + held);
         self.proxy
             .show_keys
             .store(self.config.log.show_keys, Relaxed);
