@@ -33,12 +33,6 @@ pub async fn look_up(
     at_once: usize,
     deadline: Option<Instant>,
 ) -> Answers {
-    let out_of_time = || async move {
-        match deadline {
-            Some(deadline) => sleep_until(deadline).await,
-            None => pending().await,
-        }
-    };
     let wanted_hosts = |known: &Directory| {
         let mut hosts = known.host_names(&config);
         hosts.retain(|host| deadline.is_none() || !known.knows_host(host));
@@ -53,7 +47,7 @@ pub async fn look_up(
         return Answers::default();
     }
     let resolver = match resolver(&config.dns) {
-        Ok(resolver) => resolver,
+        Ok(inner) => Resolver { inner, deadline },
         Err(error) => {
             failed("any name", &format_args!("{error}; set dns.servers"));
             return Answers::default();
@@ -61,20 +55,24 @@ pub async fn look_up(
     };
 
     let services = stream::iter(wanted_services).map(|name| services(&resolver, name));
-    let services: Vec<_> = services
-        .buffer_unordered(at_once)
-        .take_until(out_of_time())
-        .collect()
-        .await;
+    let services: Vec<_> = services.buffer_unordered(at_once).collect().await;
     let services: Vec<_> = services.into_iter().flatten().collect();
     known.services.extend(services.iter().cloned());
     let ips = stream::iter(wanted_hosts(&known)).map(|host| ips(&resolver, host));
-    let ips = ips
-        .buffer_unordered(at_once)
-        .take_until(out_of_time())
-        .collect()
-        .await;
+    let ips = ips.buffer_unordered(at_once).collect().await;
     Answers { services, ips }
+}
+
+struct Resolver {
+    inner: TokioResolver,
+    deadline: Option<Instant>,
+}
+
+async fn out_of_time(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
 }
 
 /// Made for each round, so that it has no stale cache and sees edits to resolv.conf and hosts.
@@ -100,11 +98,17 @@ fn resolver(settings: &Dns) -> Result<TokioResolver, NetError> {
 }
 
 async fn records(
-    resolver: &TokioResolver,
+    resolver: &Resolver,
     name: &Host,
     kind: RecordType,
 ) -> Result<Vec<RData>, NetError> {
-    match resolver.lookup(name.as_str(), kind).await {
+    // For each record type on its own, so that a server that ignores AAAA does not cost the A records.
+    let found = tokio::select! {
+        biased;
+        () = out_of_time(resolver.deadline) => Err(NetError::Timeout),
+        found = resolver.inner.lookup(name.as_str(), kind) => found,
+    };
+    match found {
         Ok(found) => Ok(found
             .answers()
             .iter()
@@ -115,7 +119,7 @@ async fn records(
     }
 }
 
-async fn services(resolver: &TokioResolver, name: Host) -> Option<(Host, Vec<Service>)> {
+async fn services(resolver: &Resolver, name: Host) -> Option<(Host, Vec<Service>)> {
     let found = records(resolver, &name, RecordType::SRV).await;
     let found = found
         .inspect_err(|error| failed(name.as_str(), error))
@@ -149,7 +153,7 @@ async fn services(resolver: &TokioResolver, name: Host) -> Option<(Host, Vec<Ser
     Some((name, services.map(|(_, service)| service).collect()))
 }
 
-async fn ips(resolver: &TokioResolver, host: Host) -> (Host, [Option<Vec<IpAddr>>; 2]) {
+async fn ips(resolver: &Resolver, host: Host) -> (Host, [Option<Vec<IpAddr>>; 2]) {
     let (v4, v6) = tokio::join!(
         records(resolver, &host, RecordType::A),
         records(resolver, &host, RecordType::AAAA)
