@@ -79,6 +79,15 @@ impl Directory {
         self.ips.contains_key(host)
     }
 
+    /// A name that `config` uses, for which this has an answer and `fresh` has none.
+    pub fn forgotten_by(&self, fresh: &Self, config: &Config) -> Option<Host> {
+        let mut services = self.services.keys();
+        let service = services.find(|name| !fresh.services.contains_key(name));
+        let mut hosts = fresh.host_names(config).into_iter();
+        let is_lost = |host: &Host| self.knows_host(host) && !fresh.knows_host(host);
+        service.cloned().or_else(|| hosts.find(is_lost))
+    }
+
     /// Takes in what was answered, and forgets the names that `config` does not use.
     pub fn update(&mut self, answers: Answers, config: &Config) {
         self.services.extend(answers.services);

@@ -13,7 +13,7 @@ use super::port::{Bound, Inherited, Role};
 use super::{Server, ServerError};
 use crate::admin;
 use crate::config::Config;
-use crate::pool::{Answers, Pool, look_up};
+use crate::pool::{Answers, Directory, Pool, look_up};
 use crate::proxy::{Listener, Route, Stop, Topology, accept_clients};
 use crate::telemetry::Tally;
 use crate::telemetry::access::AccessLog;
@@ -32,14 +32,7 @@ impl Server {
         inherited: &mut Inherited,
     ) -> Result<(), ServerError> {
         let prepared = self.prepare(&config, inherited)?;
-        let deadline = Some(Instant::now() + config.dns.timeout);
-        let answers = look_up(
-            Arc::clone(&config),
-            self.directory.clone(),
-            self.budget.lookups,
-            deadline,
-        )
-        .await;
+        let answers = self.look_up_new(&config, &self.directory).await;
 
         self.warn_of_start_only_options(&config);
         self.config = config;
@@ -67,6 +60,18 @@ impl Server {
         self.install_admin(prepared.admin);
         self.proxy.review_connections();
         Ok(())
+    }
+
+    /// Looks up the names that are not `known`, for no longer than `dns.timeout`.
+    pub(super) async fn look_up_new(&self, config: &Arc<Config>, known: &Directory) -> Answers {
+        let deadline = Some(Instant::now() + config.dns.timeout);
+        look_up(
+            Arc::clone(config),
+            known.clone(),
+            self.budget.lookups,
+            deadline,
+        )
+        .await
     }
 
     /// Applies what a round of look-ups found.

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::port::Inherited;
-use super::upgrade::{self, Link};
+use super::upgrade::{Link, UpgradeError};
 use super::{Server, ServerError, notify_systemd};
 use crate::config::Pool;
 use crate::placement::Mode;
@@ -216,16 +216,9 @@ impl Server {
     }
 
     async fn upgrade(&self, stage: Stage) -> Option<Link> {
-        // In the file's order, which is how sockets bound to port 0 are told apart.
-        let ports = self
-            .config
-            .listeners
-            .iter()
-            .filter_map(|listener| self.ports.get(&listener.address));
-        let ports = ports.chain(self.admin.iter().map(|(_, port)| port));
         let started = match stage {
-            Stage::Serving => upgrade::start_successor(ports.map(|port| &port.socket)).await,
-            _ => Err(upgrade::UpgradeError::Stopping),
+            Stage::Serving => self.start_successor().await,
+            _ => Err(UpgradeError::Stopping),
         };
         match started {
             Ok((pid, link)) => {

@@ -15,6 +15,10 @@ use command_fds::{CommandFdExt, FdMapping};
 use socket2::Socket;
 use tokio::io::AsyncReadExt;
 
+use super::Server;
+use crate::config::Host;
+use crate::pool::Directory;
+
 /// Set when standard input is a [`Link`].
 const LINK_VARIABLE: &str = "HRW_UPGRADE_LINK";
 const FIRST_PASSED_DESCRIPTOR: i32 = 3;
@@ -28,6 +32,11 @@ pub enum UpgradeError {
     InitProcess,
     #[error("it is already stopping")]
     Stopping,
+    #[error(
+        "{} does not resolve now, and a new process would lack its last good answer; mend DNS, or \
+         reload without the name", .0.as_str()
+    )]
+    Unresolved(Host),
     #[error("cannot run {program:?}: {error}")]
     Spawn { program: OsString, error: io::Error },
     #[error("the new process ended before it was ready; its own message is above")]
@@ -79,13 +88,27 @@ impl Drop for Candidate {
     }
 }
 
-/// Runs this process's command line again, and waits until the new process accepts clients.
-pub async fn start_successor(
-    sockets: impl Iterator<Item = &Socket>,
-) -> Result<(u32, Link), UpgradeError> {
-    if std::process::id() == 1 {
-        return Err(UpgradeError::InitProcess);
+impl Server {
+    /// Returns the new process's id once it accepts clients.
+    pub(super) async fn start_successor(&self) -> Result<(u32, Link), UpgradeError> {
+        if std::process::id() == 1 {
+            return Err(UpgradeError::InitProcess);
+        }
+        let mut fresh = Directory::default();
+        fresh.update(self.look_up_new(&self.config, &fresh).await, &self.config);
+        if let Some(name) = self.directory.forgotten_by(&fresh, &self.config) {
+            return Err(UpgradeError::Unresolved(name));
+        }
+        // In the file's order, which is how sockets bound to port 0 are told apart.
+        let listeners = self.config.listeners.iter();
+        let ports = listeners.filter_map(|listener| self.ports.get(&listener.address));
+        let ports = ports.chain(self.admin.iter().map(|(_, port)| port));
+        run_again(ports.map(|port| &port.socket)).await
     }
+}
+
+/// Runs this process's command line again, and waits until the new process accepts clients.
+async fn run_again(sockets: impl Iterator<Item = &Socket>) -> Result<(u32, Link), UpgradeError> {
     // By the name that it was started with: the running binary's own path leads to the old file.
     let mut arguments = std::env::args_os();
     let program = arguments.next().unwrap_or_default();
