@@ -87,6 +87,12 @@ impl Launch {
         self
     }
 
+    /// Starts the binary by another path.
+    pub fn program(mut self, path: &Path) -> Self {
+        self.words[0] = path.display().to_string();
+        self
+    }
+
     /// Runs under a program that execs its arguments, such as `["prlimit", "--nofile=64"]`.
     pub fn under(mut self, wrapper: &[&str]) -> Self {
         self.words

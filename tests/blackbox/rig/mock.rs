@@ -50,6 +50,8 @@ impl Mock {
         serve: impl Fn(TcpStream) + Send + Sync + 'static,
     ) -> Self {
         let listening = Listening::at(address, i32::MAX);
+        let bound = listening.0.local_addr().expect("the mock's address");
+        let address = bound.as_socket().unwrap_or(address);
         let accepted = Arc::new(AtomicUsize::new(0));
         let (socket, count, serve) = (listening.0.clone(), accepted.clone(), Arc::new(serve));
         thread::spawn(move || {

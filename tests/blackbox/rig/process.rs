@@ -1,12 +1,14 @@
 //! Child processes: their output, signals and what `/proc` says about them.
 
 use std::fs::{self, File};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use tempfile::TempDir;
 
 use super::{eventually, eventually_some};
@@ -19,6 +21,20 @@ pub fn program(name: &str) -> PathBuf {
         .map(|directory| directory.join(name))
         .find(|candidate| candidate.is_file())
         .unwrap_or_else(|| panic!("{name} is not installed: scripts/test installs what tests need"))
+}
+
+/// Lets a process open no descriptor, and returns the limit that it had.
+pub fn forbid_descriptors(pid: u32) -> Rlimit {
+    let none = Rlimit {
+        current: Some(0),
+        ..getrlimit(Resource::Nofile)
+    };
+    limit_descriptors(pid, none)
+}
+
+pub fn limit_descriptors(pid: u32, limit: Rlimit) -> Rlimit {
+    let pid = Pid::from_raw(pid.cast_signed());
+    prlimit(pid, Resource::Nofile, limit).expect("set a process's limit")
 }
 
 /// What a command left behind.
@@ -44,6 +60,8 @@ pub fn run(command: &mut Command) -> Finished {
 pub struct Process {
     child: Mutex<Child>,
     pid: AtomicU32,
+    /// They are not our children, so their pids could be used again once they have ended.
+    successors: Mutex<Vec<OwnedFd>>,
     output: TempDir,
 }
 
@@ -67,6 +85,7 @@ impl Process {
         Self {
             pid: child.id().into(),
             child: child.into(),
+            successors: Mutex::default(),
             output,
         }
     }
@@ -79,6 +98,8 @@ impl Process {
     /// started. [`Self::exited`] still means the child.
     pub fn follow(&self, pid: u32) {
         self.pid.store(pid, Ordering::SeqCst);
+        let handle = pidfd_open(self.process_id(), PidfdFlags::empty()).expect("a running process");
+        self.successors.lock().expect("the successors").push(handle);
     }
 
     /// Standard error so far.
@@ -94,23 +115,27 @@ impl Process {
     /// Waits for a whole line of the log that contains `text`, and returns the first.
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) -> String {
+        self.wait_for_nth_log(0, text)
+    }
+
+    /// The same for a later one, counting from 0.
+    #[track_caller]
+    pub fn wait_for_nth_log(&self, index: usize, text: &str) -> String {
         eventually_some(&format!("a log line with {text:?}"), || {
             (self.log().split_inclusive('\n'))
-                .find(|line| line.ends_with('\n') && line.contains(text))
+                .filter(|line| line.ends_with('\n') && line.contains(text))
+                .nth(index)
                 .map(|line| line.trim_end().to_owned())
         })
     }
 
     #[track_caller]
     pub fn signal(&self, signal: Signal) {
-        self.try_signal(signal).expect("send a signal");
+        kill_process(self.process_id(), signal).expect("send a signal");
     }
 
-    fn try_signal(&self, signal: Signal) -> rustix::io::Result<()> {
-        kill_process(
-            Pid::from_raw(self.pid().cast_signed()).expect("a pid"),
-            signal,
-        )
+    fn process_id(&self) -> Pid {
+        Pid::from_raw(self.pid().cast_signed()).expect("a pid")
     }
 
     /// Sends SIGSTOP, and waits until every thread has stopped.
@@ -126,13 +151,13 @@ impl Process {
         self.signal(Signal::CONT);
     }
 
-    /// Kills the child and waits until it has gone.
+    /// Kills the child and every successor that was followed, and waits until the child has gone.
     pub fn kill(&self) {
         let mut child = self.child.lock().expect("the child");
-        if child.id() != self.pid() {
-            let _ = self.try_signal(Signal::KILL);
-            self.follow(child.id());
+        for successor in self.successors.lock().expect("the successors").drain(..) {
+            let _ = pidfd_send_signal(successor, Signal::KILL);
         }
+        self.pid.store(child.id(), Ordering::SeqCst);
         let _ = child.kill();
         let _ = child.wait();
     }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::launch::Place;
 use super::{
-    Labels, Launch, Metrics, Process, Response, Signal, Wire, connect, eventually, eventually_eq,
-    eventually_some, header, http_get,
+    Homes, Labels, Launch, Metrics, Process, Response, Signal, Wire, connect, eventually,
+    eventually_eq, eventually_some, header, http_get,
 };
 
 /// A running proxy. Its log, signals and descriptors come from [`Process`].
@@ -65,6 +65,26 @@ impl Proxy {
         self.connect(key).line()
     }
 
+    /// A connection that has reached a [`Mock::named`](super::Mock::named), and its name.
+    #[track_caller]
+    pub fn greeted(&self, key: impl AsRef<[u8]>) -> (TcpStream, String) {
+        let mut stream = self.connect(key);
+        let name = stream.line();
+        (stream, name)
+    }
+
+    /// Each of many keys must reach its home.
+    #[track_caller]
+    pub fn expect_homes(&self, homes: &Homes) {
+        for key in (0..100).map(|number| format!("key:{number}")) {
+            // To the end, so that connections cannot pile up and overflow.
+            let (mut stream, name) = self.greeted(&key);
+            stream.finish();
+            stream.rest();
+            assert_eq!(name, homes.of(&key), "{key}");
+        }
+    }
+
     pub fn directory(&self) -> &Path {
         self.place.directory.path()
     }
@@ -99,6 +119,33 @@ impl Proxy {
     #[track_caller]
     pub fn reload(&self, config: impl Display) {
         assert!(self.try_reload(config), "the reload was refused");
+    }
+
+    /// Sends SIGUSR2. Follows the new process and returns its pid, or returns the log's reason.
+    #[track_caller]
+    pub fn try_upgrade(&self) -> Result<u32, String> {
+        const OUTCOME: &str = " upgrade";
+        let earlier = self
+            .log()
+            .lines()
+            .filter(|line| line.contains(OUTCOME))
+            .count();
+        self.signal(Signal::USR2);
+        let line = self.wait_for_nth_log(earlier, OUTCOME);
+        let pid = line
+            .split_once(" pid=")
+            .and_then(|(_, pid)| pid.parse().ok());
+        pid.inspect(|&pid| self.follow(pid)).ok_or(line)
+    }
+
+    #[track_caller]
+    pub fn upgrade(&self) -> u32 {
+        self.try_upgrade().expect("an upgrade")
+    }
+
+    #[track_caller]
+    pub fn wait_for_health(&self, backend: &str, up: bool) {
+        self.wait_for_metric("hrw_backend_up", &[("backend", backend)], up.into());
     }
 
     /// Asks the admin port.

@@ -87,6 +87,13 @@ pub trait Wire: Read + Write + Sized {
         assert_same_bytes(&self.receive(expected.len()), expected);
     }
 
+    /// The connection must still reach a backend that echoes.
+    #[track_caller]
+    fn expect_echo(&mut self) {
+        self.send("still there?");
+        self.expect_bytes("still there?");
+    }
+
     /// Reads one line, and drops its LF or CRLF.
     fn try_line(&mut self) -> io::Result<String> {
         let (mut line, mut byte) = (Vec::new(), [0]);
