@@ -112,11 +112,18 @@ fn start_tcp(socket: &Socket, address: &SockAddr, data_waits: bool) -> io::Resul
     match socket.connect(address) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         // Given a dead local backend's own port, a socket connects to itself and echoes requests.
-        _ if socket.local_addr()?.as_socket() == address.as_socket() => {
-            Err(ErrorKind::ConnectionRefused.into())
-        }
+        _ if is_own_address(socket, address)? => Err(ErrorKind::ConnectionRefused.into()),
         _ => Ok(()),
     }
+}
+
+fn is_own_address(socket: &Socket, address: &SockAddr) -> io::Result<bool> {
+    let ends = socket.local_addr()?.as_socket().zip(address.as_socket());
+    // A connect to `0.0.0.0` or `[::]` goes to loopback.
+    Ok(ends.is_some_and(|(own, peer)| {
+        own.port() == peer.port()
+            && (own.ip() == peer.ip() || peer.ip().to_canonical().is_unspecified())
+    }))
 }
 
 async fn established(endpoint: &Endpoint, first_bytes: &[u8]) -> io::Result<usize> {
