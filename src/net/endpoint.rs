@@ -95,12 +95,20 @@ impl Endpoint {
     /// Drops a peer that has been silent for about twice `idle` and answers no probe.
     pub fn keep_alive(&self, idle: Duration) {
         let idle = idle.min(MAX_KEEPALIVE);
-        let interval = (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1));
-        let probes = TcpKeepalive::new().with_time(idle).with_interval(interval);
+        let probes = TcpKeepalive::new()
+            .with_time(idle)
+            .with_interval(probe_interval(idle));
         // It fails on a Unix socket, whose peer cannot vanish unnoticed.
         let _ = self
             .socket()
             .set_tcp_keepalive(&probes.with_retries(KEEPALIVE_PROBES));
+    }
+
+    /// Keepalive's verdict on a peer that is owed bytes, which the kernel does not probe and would try
+    /// for a quarter of an hour. `TCP_USER_TIMEOUT` would also drop a live peer that is not reading.
+    pub fn has_vanished(&self, idle: Duration) -> bool {
+        let limit = idle + probe_interval(idle) * KEEPALIVE_PROBES;
+        system::unanswered_for(self.socket()).is_some_and(|silence| silence >= limit)
     }
 
     /// Makes the close that follows a clean one.
@@ -108,4 +116,8 @@ impl Endpoint {
         // It fails only on a socket that is past caring.
         let _ = self.socket().set_linger(None);
     }
+}
+
+fn probe_interval(idle: Duration) -> Duration {
+    (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1))
 }

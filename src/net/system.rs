@@ -23,6 +23,7 @@ pub fn register(socket: Socket, interest: Interest) -> io::Result<AsyncFd<Socket
 mod imp {
     use std::io;
     use std::os::fd::AsRawFd;
+    use std::time::Duration;
 
     use socket2::{Domain, SockAddr, Socket, Type};
     use tokio::io::Interest;
@@ -64,6 +65,30 @@ mod imp {
             _ => Err(io::Error::last_os_error()),
         }
     }
+
+    /// How long the peer has been silent, if it is leaving retransmissions or window probes unanswered.
+    #[expect(unsafe_code, reason = "no crate wraps this option")]
+    pub fn unanswered_for(socket: &Socket) -> Option<Duration> {
+        let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
+        // SAFETY: `tcp_info` holds only integers, so zeros are valid. The descriptor is open while
+        // `socket` is borrowed, and the call writes at most `length` bytes, which is that local's size.
+        let info = unsafe {
+            let mut info: libc::tcp_info = std::mem::zeroed();
+            let (descriptor, value) = (socket.as_raw_fd(), (&raw mut info).cast());
+            let result = libc::getsockopt(
+                descriptor,
+                libc::IPPROTO_TCP,
+                libc::TCP_INFO,
+                value,
+                &raw mut length,
+            );
+            (result == 0).then_some(info)
+        }?;
+        let silent_ms = info.tcpi_last_ack_recv.min(info.tcpi_last_data_recv);
+        // Window probes can be minutes apart, and the answer to the latest may be on its way.
+        (info.tcpi_retransmits > 0 || info.tcpi_probes > 1)
+            .then(|| Duration::from_millis(silent_ms.into()))
+    }
 }
 
 #[cfg(target_os = "macos")]
@@ -95,6 +120,11 @@ mod imp {
     /// Nothing announces an urgent byte here, so every socket is read until it would block.
     pub fn may_read_short(_: &AsyncFd<Socket>) -> bool {
         true
+    }
+
+    /// Here such a peer is left to the kernel's limit on retransmissions.
+    pub fn unanswered_for(_: &Socket) -> Option<std::time::Duration> {
+        None
     }
 
     #[expect(unsafe_code, reason = "no crate wraps this option")]

@@ -1,8 +1,8 @@
 //! Everything that happens to an open connection because time has passed.
 //!
-//! No message touches the clock or a timer. A connection has at most one timer, and when it fires,
-//! the byte counts say whether anything has happened since the last time. An idle connection with
-//! no timeout has none at all.
+//! Only the first message after a rest touches the clock or a timer. A connection has at most one timer,
+//! and when it fires, the byte counts say whether anything has happened since the last time. An idle
+//! connection with no timeout has none at all.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -31,6 +31,8 @@ pub struct Watch {
     /// The phase that the timer was set for. `None` asks for it to be set again.
     planned_for: Option<Phase>,
     keepalive_set: bool,
+    /// Whether a peer may have yet to acknowledge something. Until it has, keepalive does not probe.
+    may_owe: bool,
     replied_last: bool,
 }
 
@@ -49,12 +51,16 @@ impl Watch {
             settings,
             timer: None,
             planned_for: None,
+            may_owe: true,
             replied_last: false,
         }
     }
 
     pub fn note(&mut self, moved: Direction) {
         self.replied_last = moved == Direction::ToClient;
+        if !std::mem::replace(&mut self.may_owe, true) {
+            self.planned_for = None;
+        }
     }
 
     /// After a reload, which may have made this a connection to rebalance.
@@ -82,6 +88,8 @@ impl Watch {
 
     /// Sets the timer for a new phase, or brings it forward.
     fn plan(&mut self, phase: Phase, visit: &Visit) {
+        // A FIN has to be acknowledged too.
+        self.may_owe |= phase != Phase::Open;
         let first_check = (!self.keepalive_set).then_some(FIRST_CHECK);
         let Some(delay) = self.step(phase, visit).into_iter().chain(first_check).min() else {
             return;
@@ -109,7 +117,12 @@ impl Watch {
         }
         let rebalance = rebalancing(phase, visit).map(|(_, rules)| rules.quiet);
         let limits = self.limits(phase).map(|(limit, _)| limit);
-        limits.chain(rebalance).min().map(|limit| limit / STEPS)
+        let keepalive = self.settings.timeouts.keepalive.filter(|_| self.may_owe);
+        limits
+            .chain(rebalance)
+            .chain(keepalive)
+            .min()
+            .map(|limit| limit / STEPS)
     }
 
     /// How long the connection may be quiet, and what it means when it has been.
@@ -139,6 +152,17 @@ impl Watch {
                 .keepalive
                 .into_iter()
                 .for_each(|idle| relay.keep_alive(idle));
+        }
+        if let (Some(idle), Phase::Open | Phase::HalfClosed) =
+            (self.settings.timeouts.keepalive, phase)
+            && self.may_owe
+        {
+            self.may_owe = relay.unacknowledged_bytes() > 0;
+            if self.may_owe
+                && let Some(closed) = relay.vanished(idle)
+            {
+                return Err(closed);
+            }
         }
         let (Some(mut delay), Some(mut timer)) = (self.step(phase, visit), self.timer.take())
         else {

@@ -197,6 +197,14 @@ impl Relay {
             .sum()
     }
 
+    /// Names a side that has stopped acknowledging for as long as keepalive allows.
+    pub fn vanished(&self, idle: Duration) -> Option<Closed> {
+        let mut sides = DIRECTIONS.into_iter();
+        sides
+            .find(|&side| self.sources[side].has_vanished(idle))
+            .map(blame)
+    }
+
     pub fn keep_alive(&self, idle: Duration) {
         self.sources.values().for_each(|end| end.keep_alive(idle));
     }
