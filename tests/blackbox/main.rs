@@ -5,6 +5,7 @@
 #[allow(dead_code, unused_imports)]
 mod rig;
 
+mod chaos;
 mod configuration;
 mod crowds;
 mod discovery;

@@ -113,7 +113,10 @@ pub struct Manual {
 
 impl Manual {
     pub fn start() -> Self {
-        let address = free_address();
+        Self::start_at(free_address())
+    }
+
+    pub fn start_at(address: SocketAddr) -> Self {
         let listening = Listening::at(address, i32::MAX);
         listening
             .0
