@@ -1,0 +1,14 @@
+//! The built binary between real network namespaces, with packets dropped on the way. These tests need
+//! root: run them with `scripts/test-network`.
+
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code, unused_imports)]
+#[path = "../blackbox/rig/mod.rs"]
+mod rig;
+
+mod connecting;
+mod host;
+mod lab;
+mod ports;
+mod streams;
