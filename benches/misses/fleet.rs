@@ -1,10 +1,10 @@
 //! What stands behind a proxy, and listeners that only note where each connection lands.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::net::{SocketAddr, TcpStream};
 use std::task::Poll;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
@@ -102,9 +102,9 @@ impl Fleet for Listeners {
         }: Connection,
     ) -> Result<()> {
         drop(server);
-        match client.read(&mut [0]) {
-            Err(error) if error.kind() != std::io::ErrorKind::ConnectionReset => Err(error.into()),
-            _ => Ok(()),
+        match client.read_exact(&mut [0]).map_err(|error| error.kind()) {
+            Err(ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => Ok(()),
+            other => bail!("the backend's close reached the client as {other:?}"),
         }
     }
 

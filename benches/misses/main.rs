@@ -23,7 +23,7 @@ struct Args {
     /// Traces to run; all by default.
     traces: Vec<String>,
     /// Each figure is the mean over these seeds.
-    #[arg(long, value_delimiter = ',', default_value = "1,2,3")]
+    #[arg(long, value_delimiter = ',', default_value = "1,2,3,4,5")]
     seeds: Vec<u64>,
     /// Passed by `cargo bench`.
     #[arg(long, hide = true)]

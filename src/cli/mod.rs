@@ -3,8 +3,12 @@
 mod check;
 mod completions;
 mod man;
+mod offline;
+mod plan;
+mod route;
 mod run;
 mod sidecar;
+mod simulate;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -33,6 +37,9 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Check(check::Args),
+    Route(route::Args),
+    Plan(plan::Args),
+    Simulate(simulate::Args),
     Sidecar(sidecar::Args),
     Completions(completions::Args),
     Man(man::Args),
@@ -43,6 +50,9 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(args),
+        Command::Route(args) => route::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Simulate(args) => simulate::run(args),
         Command::Sidecar(args) => sidecar::run(args),
         Command::Completions(args) => completions::run(args),
         Command::Man(args) => man::run(args),

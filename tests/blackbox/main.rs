@@ -25,4 +25,5 @@ mod routing_header;
 mod shares;
 mod shortages;
 mod stream;
+mod tools;
 mod upgrade;

@@ -1,0 +1,140 @@
+//! What a change does to one pool.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::cli::offline::{percent, write_table};
+use crate::placement::Ranking;
+
+/// Pairs of backends grow with the square of the fleet when many weights change.
+const MAX_MOVES: usize = 1_000_000;
+const MOVES_IN_TEXT: usize = 20;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pool: &'a str,
+    moved_share: f64,
+    backends: Vec<Backend<'a>>,
+    /// Largest first; `None` if there are too many.
+    moves: Option<Vec<Move<'a>>>,
+    /// Backends that gain keys. A copy that one kept from an earlier time would be served as current.
+    flush: Vec<&'a str>,
+}
+
+#[derive(Default, Serialize)]
+struct Backend<'a> {
+    name: &'a str,
+    before: f64,
+    after: f64,
+    loses: f64,
+    gains: f64,
+}
+
+#[derive(Serialize)]
+struct Move<'a> {
+    from: &'a str,
+    to: &'a str,
+    share: f64,
+}
+
+/// Each member's name, its share in `one`, and the part of that which it lacks in `other`.
+fn differences<'a>(one: &'a Ranking, other: &Ranking) -> impl Iterator<Item = (&'a str, f64, f64)> {
+    let shares = one.shares().into_iter().zip(one.kept_shares(other));
+    (one.members().iter().zip(shares))
+        .map(|(member, (share, kept))| (&*member.name, share, share - kept))
+}
+
+impl<'a> Report<'a> {
+    pub fn new(pool: &'a str, before: &'a Ranking, after: &'a Ranking) -> Self {
+        let mut by_name: BTreeMap<&str, Backend> = BTreeMap::new();
+        for (name, before, loses) in differences(before, after) {
+            by_name.insert(
+                name,
+                Backend {
+                    name,
+                    before,
+                    loses,
+                    ..Backend::default()
+                },
+            );
+        }
+        for (name, after, gains) in differences(after, before) {
+            let backend = by_name.entry(name).or_default();
+            *backend = Backend {
+                name,
+                after,
+                gains,
+                ..*backend
+            };
+        }
+        let backends: Vec<_> = by_name.into_values().collect();
+        let moves = before.flows(after, MAX_MOVES).map(|flows| {
+            let named = flows.into_iter().map(|flow| Move {
+                from: &before.members()[flow.from].name,
+                to: &after.members()[flow.to].name,
+                share: flow.share,
+            });
+            named.collect()
+        });
+        let gaining = backends.iter().filter(|backend| backend.gains > 0.0);
+        let flush = gaining.map(|backend| backend.name).collect();
+        Self {
+            pool,
+            moved_share: before.moved_share(after),
+            backends,
+            moves,
+            flush,
+        }
+    }
+
+    pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "pool {}: {} of keys move\n",
+            self.pool,
+            percent(self.moved_share)
+        )?;
+        let rows = self.backends.iter().map(|backend| {
+            let shares = [backend.before, backend.after, backend.loses, backend.gains];
+            let cells = shares.map(|share| {
+                if share > 0.0 {
+                    percent(share)
+                } else {
+                    "-".to_owned()
+                }
+            });
+            format!("{}\t{}", backend.name, cells.join("\t"))
+        });
+        let heading = "backend\tbefore\tafter\tloses\tgains".to_owned();
+        write_table(&mut *out, [heading].into_iter().chain(rows))?;
+
+        match self.moves.as_deref() {
+            None => writeln!(
+                out,
+                "\nKeys move between more than {MAX_MOVES} pairs of backends, too many to list."
+            )?,
+            Some([]) => {}
+            Some(moves) => {
+                let rows = (moves.iter().take(MOVES_IN_TEXT))
+                    .map(|Move { from, to, share }| format!("{from}\t{to}\t{}", percent(*share)));
+                write_table(
+                    &mut *out,
+                    ["\nfrom\tto\tkeys".to_owned()].into_iter().chain(rows),
+                )?;
+                if let more @ 1.. = moves.len().saturating_sub(MOVES_IN_TEXT) {
+                    writeln!(out, "and {more} more, which --json lists")?;
+                }
+            }
+        }
+        if !self.flush.is_empty() {
+            writeln!(
+                out,
+                "\nFlush first, unless empty or the data never changes: {}",
+                self.flush.join(", ")
+            )?;
+        }
+        Ok(())
+    }
+}
