@@ -1,6 +1,6 @@
 //! The length and key that open a connection, well-formed and otherwise.
 
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
 use socket2::SockRef;
@@ -146,8 +146,9 @@ fn one_deadline_covers_the_whole_header_and_nothing_after_it() {
         .set_read_timeout(Some(Duration::from_millis(100)))
         .unwrap();
     let failure = header([b'k'; 100]).into_iter().find_map(|byte| {
-        let outcome =
-            std::io::Write::write(&mut dripping, &[byte]).and_then(|_| dripping.read(&mut [0]));
+        let outcome = dripping
+            .write_all(&[byte])
+            .and_then(|()| uninterrupted(|| dripping.read(&mut [0])));
         Some(outcome.map_err(|error| error.kind()))
             .filter(|outcome| *outcome != Err(ErrorKind::WouldBlock))
     });

@@ -12,7 +12,7 @@ use std::thread;
 use socket2::Socket;
 
 use super::address::bind;
-use super::wire::prepare;
+use super::wire::{prepare, uninterrupted};
 use super::{PATIENCE, connect, free_address};
 
 /// Stops listening when dropped, even while a thread or a half-started child holds the descriptor.
@@ -56,10 +56,9 @@ impl Mock {
         let (socket, count, serve) = (listening.0.clone(), accepted.clone(), Arc::new(serve));
         thread::spawn(move || {
             loop {
-                let stream = match socket.accept() {
+                let stream = match uninterrupted(|| socket.accept()) {
                     Ok((stream, _)) => prepare(stream.into()).expect("set socket options"),
                     Err(error) if error.kind() == ErrorKind::InvalidInput => return,
-                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                     Err(error) => panic!("a mock backend cannot accept: {error}"),
                 };
                 count.fetch_add(1, Ordering::SeqCst);
@@ -128,11 +127,8 @@ impl Manual {
     /// Waits for the next connection.
     #[track_caller]
     pub fn accept(&self) -> TcpStream {
-        let (stream, _) = self
-            .listening
-            .0
-            .accept()
-            .expect("a connection to the backend");
+        let accepted = uninterrupted(|| self.listening.0.accept());
+        let (stream, _) = accepted.expect("a connection to the backend");
         prepare(stream.into()).expect("set socket options")
     }
 

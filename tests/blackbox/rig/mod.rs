@@ -38,4 +38,6 @@ pub use process::{Finished, Process, forbid_descriptors, limit_descriptors, prog
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, assert_no_stall, eventually, eventually_eq, eventually_some};
-pub use wire::{Ending, Wire, assert_same_bytes, connect, header, seeded_bytes, try_connect};
+pub use wire::{
+    Ending, Wire, assert_same_bytes, connect, header, seeded_bytes, try_connect, uninterrupted,
+};

@@ -52,6 +52,17 @@ pub(super) fn prepare(stream: TcpStream) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
+/// Repeats a call that a signal has cut short. The exit of any test's child can do that to a bare `read`,
+/// `write` or `accept` on a socket with a timeout.
+pub fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}
+
 /// How the peer ended its stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {

@@ -120,7 +120,7 @@ fn fill(sender: &mut TcpStream) -> Vec<u8> {
     let mut sent = Vec::new();
     while sent.len() < 128 * MIB {
         let chunk = seeded_bytes(sent.len() as u64, 64 * KIB);
-        match sender.write(&chunk) {
+        match uninterrupted(|| sender.write(&chunk)) {
             Ok(length) => sent.extend_from_slice(&chunk[..length]),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 sender.set_write_timeout(Some(PATIENCE)).unwrap();
