@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::backend::Backend;
 use super::exchange::Condition;
 use super::ledger::Ledger;
-use crate::rig::{Config, Proxy, Signal, eventually, eventually_some};
+use crate::rig::{Config, Proxy, eventually};
 
 const BACKENDS: usize = 5;
 /// This one is only ever frozen, so there is never a reason to refuse a client.
@@ -109,16 +109,9 @@ impl Faults {
 
     /// Replaces the process with one that relays this way.
     pub fn upgrade(&mut self, proxy: &Proxy, relay: &str) {
-        let old = proxy.pid();
+        self.retired.push(proxy.pid());
         proxy.rewrite(self.random_config().process(format!("relay = '{relay}'")));
-        proxy.signal(Signal::USR2);
-        let new = eventually_some("a new process answers", || {
-            (proxy.status()["pid"].as_u64()).filter(|&pid| pid != u64::from(old))
-        });
-        proxy.follow(new.try_into().expect("a pid"));
-        // Until then the old process answers on the admin port too.
-        proxy.wait_for_log(&format!("draining pid={new}"));
-        self.retired.push(old);
+        proxy.upgrade();
         self.ledger.count("upgrades");
     }
 

@@ -124,14 +124,16 @@ impl Proxy {
     /// Sends SIGUSR2. Follows the new process and returns its pid, or returns the log's reason.
     #[track_caller]
     pub fn try_upgrade(&self) -> Result<u32, String> {
-        const OUTCOME: &str = " upgrade";
-        let earlier = self
-            .log()
-            .lines()
-            .filter(|line| line.contains(OUTCOME))
-            .count();
+        let earlier = self.log().len();
         self.signal(Signal::USR2);
-        let line = self.wait_for_nth_log(earlier, OUTCOME);
+        let is_outcome = |line: &&str| line.contains(" upgraded: ") || line.contains(" no upgrade");
+        let line = eventually_some("the upgrade's outcome", || {
+            let log = self.log();
+            let mut lines = log[earlier..]
+                .split_inclusive('\n')
+                .filter(|line| line.ends_with('\n'));
+            Some(lines.find(is_outcome)?.trim_end().to_owned())
+        });
         let pid = line
             .split_once(" pid=")
             .and_then(|(_, pid)| pid.parse().ok());
