@@ -68,7 +68,7 @@ fn parse_v1(bytes: &[u8]) -> Result<Option<Parsed<'_>>, Invalid> {
             source_port,
             destination_port,
         ] => {
-            let ports = [field(source_port)?, field(destination_port)?];
+            let ports = [port(source_port)?, port(destination_port)?];
             Some(match family {
                 b"TCP4" => Addresses::new([field::<Ipv4Addr>(source)?, field(destination)?], ports),
                 b"TCP6" => Addresses::new([field::<Ipv6Addr>(source)?, field(destination)?], ports),
@@ -83,6 +83,14 @@ fn parse_v1(bytes: &[u8]) -> Result<Option<Parsed<'_>>, Invalid> {
 fn field<T: FromStr>(bytes: &[u8]) -> Result<T, Invalid> {
     let text = str::from_utf8(bytes).map_err(|_| MALFORMED)?;
     text.parse().map_err(|_| MALFORMED)
+}
+
+/// The specification forbids the sign and the leading zeros that `u16` would accept.
+fn port(bytes: &[u8]) -> Result<u16, Invalid> {
+    match bytes {
+        [b'+', ..] | [b'0', _, ..] => Err(MALFORMED),
+        _ => field(bytes),
+    }
 }
 
 fn parse_v2(bytes: &[u8]) -> Result<Option<Parsed<'_>>, Invalid> {
