@@ -8,7 +8,7 @@ use std::task::Poll;
 use super::Worker;
 use super::visit::Visit;
 use crate::config;
-use crate::key::proxy_protocol::Addresses;
+use crate::key::proxy_protocol::{self, Addresses};
 use crate::key::{self, Invalid};
 use crate::net::Endpoint;
 use crate::telemetry::outcome::Rejected;
@@ -102,18 +102,24 @@ async fn admit(
     let at_once = reader.read(visit.worker(), |buffer| {
         Poll::Ready(client.try_recv(buffer))
     });
-    let greeting = match at_once {
-        Poll::Ready(Some(result)) => result?,
+    let result = match at_once {
+        Poll::Ready(Some(result)) => result,
         _ => tokio::select! {
             biased;
-            result = reader.read_rest(visit.worker(), client) => result?,
-            () = tokio::time::sleep(settings.header_timeout) => return Err(Failure::TimedOut),
-            () = visit.proxy.gate.eviction() => return Err(Failure::Evicted),
+            result = reader.read_rest(visit.worker(), client) => result,
+            () = tokio::time::sleep(settings.header_timeout) => Err(Failure::TimedOut),
+            () = visit.proxy.gate.eviction() => Err(Failure::Evicted),
         },
     };
-    if let Some(addresses) = greeting.addresses {
+    let reported = match &result {
+        Ok(greeting) => greeting.addresses,
+        // The client at fault is the one to log, and not the balancer before it.
+        Err(_) => reader.proxy_header().and_then(|(addresses, _)| addresses),
+    };
+    if let Some(addresses) = reported {
         visit.client = addresses.source;
     }
+    let greeting = result?;
     check(visit.client).map(|()| greeting)
 }
 
@@ -166,10 +172,16 @@ impl Reader<'_> {
         }
     }
 
+    /// The trusted peer's PROXY header, if it has come whole.
+    fn proxy_header(&self) -> Option<proxy_protocol::Parsed<'_>> {
+        let parsed = self.proxied.then(|| proxy_protocol::parse(&self.received));
+        parsed?.ok()?
+    }
+
     /// A load balancer's probe sends nothing, or only its PROXY header.
     fn hung_up(&self) -> Failure {
-        match key::proxy_protocol::parse(&self.received) {
-            Ok(Some((_, []))) if self.proxied => Failure::NoData,
+        match self.proxy_header() {
+            Some((_, [])) => Failure::NoData,
             _ if self.received.is_empty() => Failure::NoData,
             _ => Failure::Truncated,
         }
