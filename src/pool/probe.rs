@@ -13,8 +13,6 @@ use crate::telemetry::outcome::BackendError;
 /// Keeps a large pool's healthy backends to 500 probes a second in all. Failed connects find a dead
 /// one sooner than that.
 const SPACING: Duration = Duration::from_millis(2);
-/// The routing key of a probe, for backends that are proxies.
-const KEY: &[u8] = b"hrw-proxy-probe";
 const MAX_REPLY_BYTES: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
@@ -91,7 +89,13 @@ async fn ask(backend: &Backend, settings: &config::Pool) -> Result<(), Failure> 
     };
     let mut preamble = settings.preamble;
     preamble.header = preamble.header.filter(|_| probe != Probe::Tcp);
-    let request = preamble.before(request, KEY, None);
+    // For a backend that is a proxy. With one key for ever, a pinned proxy would be down whenever
+    // that key's home is, so each failure moves on to another.
+    let key = format!(
+        "hrw-proxy-probe-{}",
+        backend.errors.get(BackendError::Probe)
+    );
+    let request = preamble.before(request, key.as_bytes(), None);
     // A new socket always has room for so few bytes.
     let endpoint = dial(&backend.addresses.load_full(), &request, timeout)
         .await?
