@@ -32,10 +32,15 @@ pub struct Args {
     #[arg(long, env = "HRW_SIDECAR_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7401", value_parser = socket_address)]
     listen: SocketAddr,
     /// Where to serve metrics and status [default: nowhere]
-    #[arg(long, value_name = "ADDRESS", value_parser = socket_address)]
+    #[arg(long, env = "HRW_SIDECAR_ADMIN", value_name = "ADDRESS", value_parser = socket_address)]
     admin: Option<SocketAddr>,
     /// The width of the header's length that the proxy expects: 2 or 4
-    #[arg(long, value_name = "N", default_value_t = 2)]
+    #[arg(
+        long,
+        env = "HRW_SIDECAR_LENGTH_BYTES",
+        value_name = "N",
+        default_value_t = 2
+    )]
     length_bytes: u8,
 }
 
