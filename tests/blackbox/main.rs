@@ -6,6 +6,7 @@
 mod rig;
 
 mod chaos;
+mod clients;
 mod configuration;
 mod crowds;
 mod discovery;
@@ -14,8 +15,10 @@ mod exposition;
 mod failover;
 mod health;
 mod homecoming;
+mod key_sources;
 mod limits;
 mod logs;
+mod parsers;
 mod pinned;
 mod real_caches;
 mod reload;

@@ -52,15 +52,11 @@ fn the_library_reproduces_the_vectors() {
 
 #[test]
 fn the_python_example_reproduces_the_vectors() {
-    let has_xxhash = |python: &&str| {
-        let output = Command::new(python).args(["-c", "import xxhash"]).output();
-        output.is_ok_and(|output| output.status.success())
-    };
-    let python = ["python3", "/usr/bin/python3"].into_iter().find(has_xxhash);
-    let output = Command::new(python.expect("needs Python with xxhash: scripts/test installs it"))
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ranking.py"))
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let output = Command::new(root.join("target/python/bin/python3"))
+        .arg(root.join("examples/ranking.py"))
         .output()
-        .unwrap();
+        .expect("Python with xxhash: run scripts/prepare-clients");
     assert_eq!(output.stdout, b"32 vectors reproduced\n", "{output:?}");
 }
 
