@@ -8,7 +8,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
-use super::{metrics, status};
+use super::{metrics, page, status};
 use crate::proxy::Proxy;
 
 type Response = hyper::Response<Full<Bytes>>;
@@ -36,11 +36,14 @@ pub async fn respond(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response 
             reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n")
         }
         "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
-        _ => reply(
-            StatusCode::NOT_FOUND,
-            TEXT,
-            "try /, /metrics, /status, /healthz or /readyz\n",
-        ),
+        path => match page::file(path) {
+            Some((content_type, content)) => reply(StatusCode::OK, content_type, content),
+            None => reply(
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "try /, /metrics, /status, /healthz or /readyz\n",
+            ),
+        },
     }
 }
 
@@ -67,6 +70,7 @@ fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>)
         (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, page::POLICY),
     ] {
         response
             .headers_mut()
