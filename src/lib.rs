@@ -40,5 +40,8 @@ mod admin;
 mod server;
 
 #[cfg(feature = "proxy")]
+mod demo;
+
+#[cfg(feature = "proxy")]
 #[doc(hidden)]
 pub mod cli;

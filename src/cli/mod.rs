@@ -2,6 +2,7 @@
 
 mod check;
 mod completions;
+mod demo;
 mod man;
 mod offline;
 mod plan;
@@ -35,6 +36,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Run(run::Args),
     Check(check::Args),
     Route(route::Args),
@@ -48,6 +50,7 @@ enum Command {
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(args),
         Command::Route(args) => route::run(args),

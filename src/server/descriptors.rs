@@ -70,7 +70,8 @@ impl Budget {
     }
 }
 
-fn raise_limit() -> u64 {
+/// Raises the soft limit as far as it goes, and returns it.
+pub fn raise_limit() -> u64 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let current = current.unwrap_or(MOST);
     // macOS refuses values above a ceiling that it does not report as the hard limit.

@@ -19,6 +19,7 @@ use tokio::runtime::Builder;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
+pub use descriptors::raise_limit as raise_descriptor_limit;
 pub use error::ServerError;
 pub use source::{Overrides, Source};
 

@@ -1,0 +1,202 @@
+//! The demo: embedded caches and their clients in this process, and the real proxy in a child.
+
+mod cache;
+mod chart;
+mod child;
+mod screen;
+mod traffic;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Builder;
+use tokio::time::{Instant, sleep};
+
+pub use child::be_the_proxy;
+
+use crate::placement::{Member, Ranking, Weight};
+use chart::Row;
+use child::ChildProxy;
+use screen::Screen;
+use traffic::{ORDINARY_KEYS, Tally, Traffic, VIRAL_PERCENT};
+
+/// In order of name, as the ranking keeps them. The viral key lives on the first and smallest.
+const CACHES: [(&str, f64); 4] = [
+    ("cache-a", 1.0),
+    ("cache-b", 2.0),
+    ("cache-c", 2.0),
+    ("cache-d", 3.0),
+];
+const MOST_CLIENTS: usize = 240;
+const FRAME: Duration = Duration::from_millis(100);
+/// How long each kind of traffic lasts while the demo stays up.
+const WAVE: Duration = Duration::from_secs(10);
+
+pub struct Options {
+    pub stay: bool,
+    pub length: Duration,
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+struct Demo {
+    proxy: ChildProxy,
+    traffic: Arc<Traffic>,
+    screen: Screen,
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    crate::server::raise_descriptor_limit();
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let mut demo = Demo::start(&options).await?;
+        demo.measure(options.length).await?;
+        match options.stay {
+            true => demo.stay().await,
+            false => Ok(demo
+                .screen
+                .say("\nTo connect, scrape and watch the status page: hrw-proxy demo --stay")?),
+        }
+    })
+}
+
+impl Demo {
+    async fn start(options: &Options) -> anyhow::Result<Self> {
+        let (mut members, mut addresses) = (Vec::new(), Vec::new());
+        for (name, weight) in CACHES {
+            members.push(Member::new(name, Weight::new(weight)?));
+            addresses.push(cache::start(name).await?);
+        }
+        let mut proxy = ChildProxy::start(options, &addresses)?;
+        // Under a low descriptor limit, leave some room for the user's own connections.
+        let clients = MOST_CLIENTS.min(proxy.status().await?.max_connections * 3 / 4);
+        anyhow::ensure!(
+            clients >= 32,
+            "the limit on open files is too low for the demo; raise `ulimit -n` to 256"
+        );
+
+        let screen = Screen::default();
+        screen.say(format_args!(
+            "{clients} clients -> hrw-proxy on {} -> {} embedded caches",
+            proxy.address,
+            CACHES.len()
+        ))?;
+        for (wanted, got) in [
+            (options.listen, proxy.address),
+            (options.admin, proxy.admin),
+        ] {
+            if ![0, got.port()].contains(&wanted.port()) {
+                screen.say(format_args!("{wanted} is taken, so this uses {got}"))?;
+            }
+        }
+        let ranking = Ranking::new(members, Vec::new())?;
+        Ok(Self {
+            traffic: Traffic::start(proxy.address, ranking, clients),
+            proxy,
+            screen,
+        })
+    }
+
+    async fn measure(&mut self, length: Duration) -> anyhow::Result<()> {
+        self.screen.say(chart::legend())?;
+        self.screen
+            .heading(format_args!("1. {}", self.title(false)))?;
+        self.watch(length * 3 / 8).await?;
+
+        let before = self.traffic.tally();
+        self.traffic.set_viral(true);
+        self.screen
+            .heading(format_args!("2. {}", self.title(true)))?;
+        let peak = self.watch(length * 5 / 8).await?;
+        self.report(peak, &before)
+    }
+
+    fn title(&self, viral: bool) -> String {
+        let (key, home) = (&self.traffic.viral_key, CACHES[0].0);
+        match viral {
+            false => format!("Ordinary traffic over {ORDINARY_KEYS} keys"),
+            true => format!("{key} goes viral: {VIRAL_PERCENT}% of connections, all for {home}"),
+        }
+    }
+
+    /// Shows the loads for a while, and returns the highest figures of the viral key's home.
+    async fn watch(&mut self, length: Duration) -> anyhow::Result<Row> {
+        let (end, mut peak) = (Instant::now() + length, Row::default());
+        loop {
+            sleep(FRAME).await;
+            let rows = self.sample().await?;
+            peak = rows.first().map_or(peak, |home| peak.highest(home));
+            if Instant::now() >= end {
+                self.screen.keep(&rows)?;
+                return Ok(peak);
+            }
+            self.screen.progress(&rows)?;
+        }
+    }
+
+    /// Loads and caps are the proxy's own figures. The rest is what the clients saw.
+    async fn sample(&mut self) -> anyhow::Result<Vec<Row>> {
+        let status = self.proxy.status().await?;
+        let backends = status.pools.iter().flat_map(|pool| &pool.backends);
+        let rows = (backends.zip(self.traffic.tally().caches)).map(|(backend, seen)| Row {
+            load: backend.active,
+            cap: backend.cap,
+            viral: seen.viral_open,
+            plain: seen.homed_open,
+        });
+        Ok(rows.collect())
+    }
+
+    fn report(
+        &self,
+        Row {
+            load, cap, plain, ..
+        }: Row,
+        before: &Tally,
+    ) -> anyhow::Result<()> {
+        let (after, home) = (self.traffic.tally(), CACHES[0].0);
+        let copies = after.caches.iter().filter(|cache| cache.has_viral).count();
+        let ordinary = after.ordinary - before.ordinary;
+        let at_home = after.ordinary_at_home - before.ordinary_at_home;
+        let percent = 100.0 * f64::from(at_home) / f64::from(ordinary.max(1));
+        self.screen.heading("Measured")?;
+        self.screen.say(format_args!(
+            "   {home} peaked at {load} connections, with a cap of {cap}.\n   \
+             Plain hashing would have given it {plain}.\n   \
+             The viral key was spread over {copies} caches.\n   \
+             Meanwhile {percent:.1}% of {ordinary} connections for other keys stayed home.\n   \
+             {} connections in all, {} failed.",
+            after.served + after.failed,
+            after.failed,
+        ))?;
+        match after.first_error {
+            None => Ok(()),
+            Some(error) => anyhow::bail!("the first connection to fail got: {error}"),
+        }
+    }
+
+    async fn stay(&mut self) -> anyhow::Result<()> {
+        let ChildProxy { address, admin, .. } = self.proxy;
+        let (host, port) = (address.ip(), address.port());
+        self.screen.heading("Staying up until Ctrl-C")?;
+        self.screen.say(format_args!(
+            "   Status page  http://{admin}/\n   \
+             Metrics      http://{admin}/metrics\n   \
+             Connect      printf '\\0\\7user:42version\\r\\nquit\\r\\n' | nc {host} {port}\n   \
+             Any client   hrw-proxy sidecar --key user:42 --to {address}"
+        ))?;
+        self.traffic.slow_down();
+        let mut viral = true;
+        loop {
+            self.traffic.set_viral(viral);
+            let end = Instant::now() + WAVE;
+            while Instant::now() < end {
+                let rows = self.sample().await?;
+                self.screen.idle(&self.title(viral), &rows);
+                sleep(FRAME * 3).await;
+            }
+            viral = !viral;
+        }
+    }
+}
