@@ -72,7 +72,9 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
         let refuse = |problem| Err(AddressError::new(text, problem));
-        if let Some(path) = text.strip_prefix("unix:") {
+        if let Some((scheme, path)) = text.split_once(':')
+            && scheme.eq_ignore_ascii_case("unix")
+        {
             return match (1..=MAX_SOCKET_PATH_BYTES).contains(&path.len()) {
                 true => Ok(Self::Unix(path.into())),
                 false => refuse("needs a socket path of 1 to 103 bytes"),

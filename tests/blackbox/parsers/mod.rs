@@ -1,9 +1,10 @@
-//! The pure parsers, called directly: seeded property tests and cases from the specifications.
+//! The pure parsers, called directly: seeded property tests, and what the fuzzer has found.
 
 pub mod client_hello;
 pub mod invariants;
 pub mod proxy_protocol;
 
+use hrw_proxy::config::Address;
 use hrw_proxy::key::header::{self, LengthBytes};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -98,4 +99,12 @@ proptest! {
     fn any_greeting_keeps_the_invariants(bytes in damaged(any_greeting())) {
         invariants::greeting(&bytes);
     }
+}
+
+/// As a host called `unix` it would be shown as a socket's path.
+#[test]
+fn the_unix_prefix_may_be_in_any_case() {
+    invariants::address(b"uniX:3");
+    let parsed = "UNIX:/run/Cache.sock".parse::<Address>().unwrap();
+    assert_eq!(parsed, Address::Unix("/run/Cache.sock".into()));
 }
