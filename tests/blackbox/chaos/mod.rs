@@ -25,7 +25,7 @@ const CLIENTS: usize = 32;
 const RELAYS: [&str; 3] = ["copy", "splice", "auto"];
 const FAULTS_PER_UPGRADE: usize = 15;
 /// The allocator keeps some of what a burst of slow receivers made it take.
-const MEMORY_SLACK_BYTES: usize = 2 << 20;
+const MEMORY_SLACK_BYTES: usize = 1 << 20;
 
 #[test]
 fn streams_stay_whole_through_kills_freezes_resets_reloads_and_upgrades() {
