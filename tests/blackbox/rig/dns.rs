@@ -8,7 +8,7 @@ use super::{Config, Process, free_address, program};
 
 /// dnsmasq. `kill`, `freeze` and `thaw` come from [`Process`].
 pub struct Dns {
-    address: SocketAddr,
+    pub address: SocketAddr,
     process: Process,
 }
 

@@ -10,6 +10,7 @@
 //! ```
 
 mod address;
+mod browser;
 mod cache;
 mod config;
 mod dns;
@@ -25,6 +26,7 @@ mod wait;
 mod wire;
 
 pub use address::{free_address, own_ip};
+pub use browser::Browser;
 pub use cache::{Cache, MemcachedClient, RedisClient};
 pub use config::Config;
 pub use dns::Dns;

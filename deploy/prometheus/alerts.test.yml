@@ -1,0 +1,110 @@
+rule_files: [alerts.yml]
+
+tests:
+  - name: brief or harmless trouble never fires
+    interval: 1m
+    input_series:
+      - series: 'up{job="hrw-proxy",instance="a"}'
+        values: 1 1 0 1x27
+      - series: 'hrw_pool_backends{job="hrw-proxy",instance="a",pool="cache"}'
+        values: 2x30
+      - series: 'hrw_pool_backends{job="hrw-proxy",instance="b",pool="cache"}'
+        values: 2x30
+      - series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="x"}'
+        values: 1x30
+      - series: 'hrw_backend_draining{job="hrw-proxy",instance="a",pool="cache",backend="x"}'
+        values: 0x30
+      - series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="drained"}'
+        values: 0x30
+      - series: 'hrw_backend_draining{job="hrw-proxy",instance="a",pool="cache",backend="drained"}'
+        values: 1x30
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="no_data"}'
+        values: 0+600x30
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="no_backend"}'
+        values: 0x5 9x24
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="key_too_long"}'
+        values: 0+6x30
+      - series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="cache"}'
+        values: 104505790223335x30
+      - series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="cache"}'
+        values: 7x2 104505790223335x27
+      - series: 'hrw_backend_connections_total{job="hrw-proxy",instance="a",pool="cache",backend="x",placed="home"}'
+        values: 0+600x30
+      - series: 'hrw_backend_connections_total{job="hrw-proxy",instance="a",pool="cache",backend="x",placed="overflow"}'
+        values: 0+60x30
+      - series: 'hrw_open_connections{job="hrw-proxy",instance="a"}'
+        values: 700x30
+      - series: 'hrw_max_connections{job="hrw-proxy",instance="a"}'
+        values: 1000x30
+      - series: 'hrw_local_errors_total{job="hrw-proxy",instance="a",operation="pipe"}'
+        values: 0+60x30
+      - series: 'hrw_local_errors_total{job="hrw-proxy",instance="a",operation="connect"}'
+        values: 0x30
+      - series: 'hrw_config_last_reload_successful{job="hrw-proxy",instance="a"}'
+        values: 1 0 0 1x27
+      - series: 'hrw_dns_failures_total{job="hrw-proxy",instance="a"}'
+        values: 0x2 3x27
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[30m])
+        eval_time: 30m
+        exp_samples: []
+
+  - name: lasting trouble fires every rule
+    interval: 1m
+    input_series:
+      - series: 'up{job="hrw-proxy",instance="a"}'
+        values: 0x30
+      - series: 'hrw_pool_backends{job="hrw-proxy",instance="a",pool="cache"}'
+        values: 2x30
+      - series: 'hrw_pool_backends{job="hrw-proxy",instance="b",pool="cache"}'
+        values: 0x30
+      - series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="x"}'
+        values: 0x30
+      - series: 'hrw_backend_draining{job="hrw-proxy",instance="a",pool="cache",backend="x"}'
+        values: 0x30
+      - series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="drained"}'
+        values: 0x30
+      - series: 'hrw_backend_draining{job="hrw-proxy",instance="a",pool="cache",backend="drained"}'
+        values: 1x30
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="no_data"}'
+        values: 0+600x30
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="no_backend"}'
+        values: 0+9x30
+      - series: 'hrw_rejected_connections_total{job="hrw-proxy",instance="a",listener="l",reason="key_too_long"}'
+        values: 0+600x30
+      - series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="cache"}'
+        values: 104505790223335x30
+      - series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="cache"}'
+        values: 104505790223336x30
+      - series: 'hrw_backend_connections_total{job="hrw-proxy",instance="a",pool="cache",backend="x",placed="home"}'
+        values: 0+600x30
+      - series: 'hrw_backend_connections_total{job="hrw-proxy",instance="a",pool="cache",backend="x",placed="overflow"}'
+        values: 0+400x30
+      - series: 'hrw_open_connections{job="hrw-proxy",instance="a"}'
+        values: 900x30
+      - series: 'hrw_max_connections{job="hrw-proxy",instance="a"}'
+        values: 1000x30
+      - series: 'hrw_local_errors_total{job="hrw-proxy",instance="a",operation="pipe"}'
+        values: 0+60x30
+      - series: 'hrw_local_errors_total{job="hrw-proxy",instance="a",operation="connect"}'
+        values: 0+60x30
+      - series: 'hrw_config_last_reload_successful{job="hrw-proxy",instance="a"}'
+        values: 0x30
+      - series: 'hrw_dns_failures_total{job="hrw-proxy",instance="a"}'
+        values: 0+12x30
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="HrwProxyDown",instance="a"}', value: 1 }
+          - { labels: '{alertname="HrwPoolDown",instance="a",pool="cache"}', value: 1 }
+          - { labels: '{alertname="HrwPoolDown",instance="b",pool="cache"}', value: 1 }
+          - { labels: '{alertname="HrwBackendDown",pool="cache",backend="x"}', value: 1 }
+          - { labels: '{alertname="HrwClientsRefused",reason="no_backend"}', value: 1 }
+          - { labels: '{alertname="HrwBadHeaders",listener="l"}', value: 1 }
+          - { labels: '{alertname="HrwReplicasDisagree",pool="cache"}', value: 1 }
+          - { labels: '{alertname="HrwOverflowHigh",pool="cache"}', value: 1 }
+          - { labels: '{alertname="HrwConnectionsNearLimit",instance="a"}', value: 1 }
+          - { labels: '{alertname="HrwLocalShortage",instance="a",operation="connect"}', value: 1 }
+          - { labels: '{alertname="HrwReloadRefused",instance="a"}', value: 1 }
+          - { labels: '{alertname="HrwDnsFailing",instance="a"}', value: 1 }

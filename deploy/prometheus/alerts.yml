@@ -1,0 +1,91 @@
+# The rules take one job to be one set of replicas.
+groups:
+  - name: hrw-proxy
+    rules:
+      - alert: HrwProxyDown
+        expr: up{job="hrw-proxy"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: HrwPoolDown
+        expr: sum by (job, instance, pool) (hrw_backend_up) == 0 or hrw_pool_backends == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has no healthy backend in {{ $labels.pool }}."
+
+      - alert: HrwBackendDown
+        expr: min by (job, pool, backend) (hrw_backend_up + hrw_backend_draining) == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} in {{ $labels.pool }} is down for at least one replica."
+
+      - alert: HrwClientsRefused
+        expr: |
+          sum by (job, reason) (
+            rate(hrw_rejected_connections_total{reason=~"no_backend|home_down|home_draining|home_full|local_error"}[2m])
+          ) > 0
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "Clients with a valid key are being refused ({{ $labels.reason }})."
+
+      - alert: HrwBadHeaders
+        expr: |
+          sum by (job, listener) (
+            rate(hrw_rejected_connections_total{reason=~"key_too_long|empty_key|header_timeout|bad_proxy_header|bad_client_hello"}[5m])
+          ) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Clients of {{ $labels.listener }} send no valid header. The log says what they resemble."
+
+      - alert: HrwReplicasDisagree
+        expr: |
+          count by (job, pool) (
+            count_values by (job, pool) ("fingerprint", hrw_pool_membership_fingerprint)
+          ) > 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Replicas have different members in {{ $labels.pool }}, so some keys have two homes."
+
+      - alert: HrwOverflowHigh
+        expr: |
+          sum by (job, pool) (rate(hrw_backend_connections_total{placed="overflow"}[5m]))
+            / sum by (job, pool) (rate(hrw_backend_connections_total[5m])) > 0.25
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over a quarter of new connections in {{ $labels.pool }} overflow. The status page shows the hottest keys."
+
+      - alert: HrwConnectionsNearLimit
+        expr: hrw_open_connections / hrw_max_connections > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is past 80% of its connection limit."
+
+      - alert: HrwLocalShortage
+        expr: rate(hrw_local_errors_total{operation=~"accept|connect"}[2m]) > 0
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} is short of descriptors, ports or memory."
+
+      - alert: HrwReloadRefused
+        expr: hrw_config_last_reload_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused its configuration file, and may not start again."
+
+      - alert: HrwDnsFailing
+        expr: rate(hrw_dns_failures_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot resolve a name, and is using its last good answer."

@@ -1,0 +1,268 @@
+//! The files in deploy/, given to the programs that they are for.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::rig::*;
+
+fn deploy(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("deploy")
+        .join(path)
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(deploy(path)).unwrap()
+}
+
+#[track_caller]
+fn succeed(command: &mut Command) -> Finished {
+    let finished = run(command);
+    assert!(finished.status.success(), "{command:?}: {finished:#?}");
+    finished
+}
+
+/// The configurations in a directory: files of their own, and blocks in manifests.
+fn configurations(directory: &Path) -> Vec<String> {
+    let mut found = Vec::new();
+    for path in fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path.is_dir() {
+            found.extend(configurations(&path));
+            continue;
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        for block in text.split(".toml: |\n").skip(1) {
+            let lines = block
+                .lines()
+                .take_while(|line| line.is_empty() || line.starts_with("    "));
+            found.push(lines.collect::<Vec<_>>().join("\n"));
+        }
+        found.extend(path.extension().filter(|&end| end == "toml").map(|_| text));
+    }
+    found
+}
+
+#[test]
+fn every_configuration_is_valid_and_probes_its_protocol() {
+    let all = configurations(&deploy(""));
+    assert_eq!(all.len(), 3);
+    for text in all {
+        let check = Launch::args(["check", "--config", "$CONFIG"])
+            .file(&text)
+            .spawn();
+        assert!(check.wait_for_exit().success(), "{text}");
+        let table: toml::Table = text.parse().unwrap();
+        for pool in table["pool"].as_table().unwrap().values() {
+            assert_eq!(pool["health"]["probe"].as_str(), Some("memcached"));
+        }
+    }
+}
+
+#[test]
+fn the_config_map_discovers_a_stateful_set() {
+    let cache = Cache::memcached();
+    let (ip, port) = (cache.address.ip(), cache.address.port());
+    let dns = Dns::start(&[
+        format!("srv-host=_memcache._tcp.memcached.cache.svc.test,memcached-0.test,{port}"),
+        format!("host-record=memcached-0.test,{ip}"),
+    ]);
+    let config = configurations(&deploy("kubernetes"))[0]
+        .replace("0.0.0.0:7400", "$LISTEN")
+        .replace("0.0.0.0:9400", "$ADMIN")
+        .replace("cluster.local", "test");
+    let proxy = Proxy::start(format!("{config}\n[dns]\nservers = ['{}']", dns.address));
+    proxy.wait_for_health(&format!("memcached-0.test:{port}"), true);
+    MemcachedClient(proxy.connect("key")).set("item", "value");
+    assert!(
+        MemcachedClient(connect(cache.address))
+            .get("item")
+            .is_some()
+    );
+
+    let manifest = read("kubernetes/proxy.yaml");
+    let probes = manifest.split("httpGet: { path: ").skip(1);
+    let answers = probes.map(|rest| proxy.get(rest.split(',').next().unwrap()).status);
+    assert_eq!(answers.collect::<Vec<_>>(), [200, 200]);
+}
+
+#[test]
+fn systemd_accepts_the_units_and_finds_them_hardened() {
+    let directory = TempDir::new().unwrap();
+    let units = ["hrw-proxy.service", "hrw-proxy.socket"].map(|name| {
+        // The check wants the program to exist.
+        let text = read(&format!("systemd/{name}"))
+            .replace("/usr/local/bin/hrw-proxy", env!("CARGO_BIN_EXE_hrw-proxy"));
+        fs::write(directory.path().join(name), text).unwrap();
+        directory.path().join(name)
+    });
+    let analyze = || Command::new(program("systemd-analyze"));
+    // A misspelt setting is only a warning.
+    let verified = succeed(analyze().args(["verify", "--man=no"]).args(&units));
+    assert!(!verified.stderr.contains("hrw-proxy"), "{verified:?}");
+    succeed(
+        analyze()
+            .args(["security", "--offline=yes", "--threshold=20"])
+            .arg(&units[0]),
+    );
+}
+
+#[test]
+fn promtool_passes_the_rules_and_their_tests() {
+    let promtool = || Command::new(program("promtool"));
+    succeed(
+        promtool()
+            .args(["check", "config"])
+            .arg(deploy("prometheus/prometheus.yml")),
+    );
+    succeed(
+        promtool()
+            .args(["test", "rules"])
+            .arg(deploy("prometheus/alerts.test.yml")),
+    );
+}
+
+struct Prometheus {
+    address: SocketAddr,
+    _process: Process,
+    _directory: TempDir,
+}
+
+impl Prometheus {
+    fn scraping(targets: &[SocketAddr]) -> Self {
+        let (address, directory) = (free_address(), TempDir::new().unwrap());
+        let targets: Vec<_> = targets.iter().map(SocketAddr::to_string).collect();
+        let config = read("prometheus/prometheus.yml")
+            .replace("scrape_interval: 5s", "scrape_interval: 500ms")
+            .replace(
+                "[alerts.yml]",
+                &format!("[{:?}]", deploy("prometheus/alerts.yml")),
+            )
+            .replace(r#"["proxy:9400"]"#, &format!("{targets:?}"));
+        assert!(!config.contains("proxy:9400"));
+        fs::write(directory.path().join("prometheus.yml"), config).unwrap();
+        let process = Process::spawn(
+            Command::new(program("prometheus"))
+                .current_dir(&directory)
+                .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
+                .arg(format!("--web.listen-address={address}")),
+        );
+        eventually("Prometheus is ready", || {
+            http_get(address, "/-/ready").is_ok_and(|response| response.status == 200)
+        });
+        Self {
+            address,
+            _process: process,
+            _directory: directory,
+        }
+    }
+
+    fn api(&self, path: &str) -> Value {
+        let response = http_get(self.address, &format!("/api/v1/{path}")).unwrap();
+        assert_eq!(response.status, 200, "{}", response.body);
+        serde_json::from_str::<Value>(&response.body).unwrap()["data"].take()
+    }
+
+    fn finds(&self, query: &str) -> bool {
+        let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        self.api(&format!("query?query={encoded}"))["result"][0].is_object()
+    }
+}
+
+/// The series that a query names, each with its label matchers.
+fn selectors(query: &str) -> Vec<&str> {
+    let starts = query
+        .match_indices("hrw_")
+        .chain(query.match_indices("up{job"));
+    let found = starts.map(|(start, _)| {
+        let rest = &query[start..];
+        let after = rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        match after.starts_with('{') {
+            true => &rest[..=rest.find('}').unwrap()],
+            false => &rest[..rest.len() - after.len()],
+        }
+    });
+    found.collect()
+}
+
+fn strings_at<'a>(items: &'a Value, field: &str) -> Vec<&'a str> {
+    let items = items.as_array().unwrap().iter();
+    items.map(|item| item[field].as_str().unwrap()).collect()
+}
+
+#[test]
+fn every_dashboard_and_alert_query_finds_its_series() {
+    let cache = Cache::memcached();
+    let config = Config::bounded().backend("a", cache.address);
+    let other = config
+        .clone()
+        .backend_with("a", cache.address, "weight = 2");
+    let proxies = [Proxy::start(config), Proxy::start(other)];
+    let prometheus = Prometheus::scraping(&[proxies[0].admin, proxies[1].admin]);
+    let mut client = MemcachedClient(proxies[0].connect("key"));
+    client.set("item", "value");
+    eventually("both replicas have been scraped twice", || {
+        prometheus.finds("count(count_over_time(hrw_build_info[1m]) > 1) == 2")
+    });
+
+    let dashboard: Value = serde_json::from_str(&read("grafana/dashboard.json")).unwrap();
+    let panels = dashboard["panels"].as_array().unwrap().iter();
+    let graphs: Vec<_> = panels
+        .flat_map(|panel| strings_at(&panel["targets"], "expr"))
+        .map(|query| {
+            query
+                .replace("$__rate_interval", "1m")
+                .replace("$pool", "cache")
+                .replace("$instance", ".+")
+        })
+        .collect();
+    assert!(graphs.len() > 10);
+    for query in &graphs {
+        assert!(prometheus.finds(query), "no data for {query}");
+    }
+    for query in &strings_at(&dashboard["templating"]["list"], "query")[1..] {
+        let arguments = query
+            .strip_prefix("label_values(")
+            .unwrap()
+            .trim_end_matches(')');
+        let (series, label) = arguments.split_once(", ").unwrap();
+        assert!(
+            prometheus.finds(&format!("{series}{{{label}!=''}}")),
+            "{query}"
+        );
+    }
+
+    let groups = prometheus.api("rules");
+    let rules = &groups["groups"][0]["rules"];
+    let (names, alerts) = (strings_at(rules, "name"), strings_at(rules, "query"));
+    for query in graphs
+        .iter()
+        .map(String::as_str)
+        .chain(alerts.iter().copied())
+    {
+        assert!(!selectors(query).is_empty(), "{query} names no series");
+        for selector in selectors(query) {
+            assert!(prometheus.finds(selector), "{selector} does not exist");
+        }
+    }
+    assert!(!prometheus.finds(selectors("rate(hrw_no_such_total[1m])")[0]));
+    // The replicas do differ. A scrape may time out on a busy machine, so the others can take a moment.
+    eventually_eq(
+        "the alerts whose condition holds",
+        vec!["HrwReplicasDisagree"],
+        || {
+            let holding = names
+                .iter()
+                .zip(&alerts)
+                .filter(|(_, query)| prometheus.finds(query));
+            holding.map(|(&name, _)| name).collect()
+        },
+    );
+}
