@@ -73,15 +73,18 @@ fn picks(balancer: &Mutex<Balancer>, keys: &[String], expected: Placed) -> f64 {
     })
 }
 
+fn classic(jitter: u32) -> Rules {
+    Rules {
+        overflow: Overflow::Classic,
+        jitter,
+        ..Rules::new(Mode::Bounded)
+    }
+}
+
 /// A balancer in which one key has filled half of the backends, and some of `keys` whose home is full.
 /// Under the classic rule they are full to the cap, so each of those keys has to search the fleet.
 fn half_full(ranking: &Ranking, keys: &[String]) -> (Mutex<Balancer>, Vec<String>) {
-    let rules = Rules {
-        overflow: Overflow::Classic,
-        jitter: 1,
-        ..Rules::new(Mode::Bounded)
-    };
-    let mut balancer = Balancer::new(ranking.clone(), rules);
+    let mut balancer = Balancer::new(ranking.clone(), classic(1));
     let (viral, mut rng) = (KeyHash::of(b"viral"), fastrand::Rng::with_seed(1));
     let ranked = ranking.rank(viral);
     let middle = ranked[ranked.len() / 2].index;
@@ -126,7 +129,16 @@ fn row(name: &str, ranking: &Ranking, keys: &[String]) {
     let (crowded, displaced) = half_full(ranking, keys);
     let overflow = picks(&crowded, &displaced, Placed::Overflow);
     let viral = picks(&crowded, &["viral".to_owned()], Placed::Overflow);
-    println!("| {name} | {plain:.0} | {home:.0} | {shared:.0} | {overflow:.0} | {viral:.0} |");
+    let mut balancer = crowded.into_inner().expect("no pick panics");
+    balancer.reconfigure(ranking.clone(), classic(3));
+    let searching = picks(
+        &Mutex::new(balancer),
+        &["viral".to_owned()],
+        Placed::Overflow,
+    );
+    println!(
+        "| {name} | {plain:.0} | {home:.0} | {shared:.0} | {overflow:.0} | {viral:.0} | {searching:.0} |"
+    );
 }
 
 fn main() {
@@ -135,9 +147,9 @@ fn main() {
     let distinct: fn(usize) -> f64 = |index| 1.0 + 3.0 * (index as f64 * 0.618_034).fract();
     println!("Nanoseconds of CPU time for one pick and its release.\n");
     println!(
-        "| Backends | Weights | Textbook | Home | Home, {THREADS} threads | Overflow | Viral key |"
+        "| Backends | Weights | Textbook | Home | Home, {THREADS} threads | Overflow | Viral | Viral, classic |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for (count, tiers) in [
         (3, 0),
         (16, 0),

@@ -49,14 +49,20 @@ impl Attempt {
             && backend.tried_in != self.number
     }
 
-    /// The share that it would have without slow start.
-    fn full_share(&self, backend: &Backend) -> f64 {
-        (self.load_per_unit * backend.full_weight.max(1.0)).max(self.rules.min_share.into())
+    /// The share for a weight, without slow start.
+    fn full_share(&self, full_weight: f64) -> f64 {
+        (self.load_per_unit * full_weight.max(1.0)).max(self.rules.min_share.into())
+    }
+
+    /// No backend of this weight or less has a higher limit.
+    pub fn highest_limit(&self, full_weight: f64) -> f64 {
+        let share = self.full_share(full_weight);
+        share + self.rules.epsilon.headroom(share)
     }
 
     pub fn share(&self, backend: &Backend) -> f64 {
         // The floor of one unit matches the sums, so that some candidate is always under its share.
-        (self.full_share(backend) * backend.condition.ramp).max(self.load_per_unit)
+        (self.full_share(backend.full_weight) * backend.condition.ramp).max(self.load_per_unit)
     }
 
     /// A count is under a limit exactly when it is under the limit's ceiling, so none is taken.
@@ -78,7 +84,10 @@ impl Attempt {
     pub fn limit_for(&self, home: &Backend, demand: Demand) -> Limit {
         // Slow start is left out: a ramping home's tiny headroom would make every pool hot, and
         // scatter it rather than leave it on its second choice, where its data is.
-        let headroom = self.rules.epsilon.headroom(self.full_share(home));
+        let headroom = self
+            .rules
+            .epsilon
+            .headroom(self.full_share(home.full_weight));
         let threshold = headroom.max(2.0).max(HOT_RATIO * demand.typical);
         let hot = self.rules.overflow == Overflow::HotFirst
             && f64::from(demand.connections) >= SHAVE * threshold;

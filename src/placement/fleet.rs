@@ -105,6 +105,8 @@ pub(super) struct Fleet {
     /// Parallel to the ranking's members.
     pub backends: Vec<Backend>,
     pub sums: Sums,
+    /// The largest `full_weight`.
+    pub heaviest: f64,
     indexes: AHashMap<BackendId, usize>,
     /// Backends that left the ranking, kept by name until their last lease is back.
     removed: AHashMap<BackendId, (String, Backend)>,
@@ -119,7 +121,7 @@ impl Fleet {
             .zip(std::mem::take(&mut self.backends))
             .chain(removed)
             .collect();
-        (self.sums, self.indexes) = Default::default();
+        (self.sums, self.heaviest, self.indexes) = Default::default();
         for (member, share) in ranking.members().iter().zip(ranking.shares()) {
             let mut backend = known
                 .remove(&member.name)
@@ -127,6 +129,7 @@ impl Fleet {
             backend.full_weight = share * WEIGHT_UNITS;
             backend.set_condition(backend.condition);
             self.sums.add(&backend);
+            self.heaviest = self.heaviest.max(backend.full_weight);
             self.indexes.insert(backend.id, self.backends.len());
             self.backends.push(backend);
         }

@@ -1,134 +1,123 @@
-//! Miss ratio against peak load, as SVG.
+//! Miss ratio and peak load for each rule, as SVG.
 
 use super::Reading;
 
-const LEFT: f64 = 70.0;
-const RIGHT: f64 = 690.0;
-const TOP: f64 = 70.0;
-const BOTTOM: f64 = 380.0;
+const MARGIN: f64 = 20.0;
+const BAR_WIDTH: f64 = 46.0;
+const GROUP_GAP: f64 = 26.0;
+const BAR_HEIGHT: f64 = 130.0;
+const PANEL_HEIGHT: f64 = 210.0;
 /// Distinct under the common kinds of colour blindness.
-const COLOURS: [&str; 4] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"];
+const COLOURS: [&str; 3] = ["#999999", "#0072b2", "#d55e00"];
 
-/// One rule's results.
+/// One replay's result.
 #[derive(Clone, Debug)]
-pub struct Series {
-    /// For the legend.
-    pub name: String,
-    /// Each point's label and figures.
-    pub points: Vec<(String, Reading)>,
+pub struct Bar {
+    /// Bars of one series have the same colour.
+    pub series: String,
+    /// Bars of one group stand together, above this label.
+    pub group: String,
+    /// Its figures.
+    pub reading: Reading,
 }
 
-/// A linear axis with round ticks.
-struct Axis {
-    start: f64,
-    step: f64,
-    steps: u32,
+struct Panel {
+    title: &'static str,
+    unit: &'static str,
+    figure: fn(&Reading) -> f64,
 }
 
-impl Axis {
-    fn new(start: f64, values: impl Iterator<Item = f64>) -> Self {
-        let span = values.fold(0.1, |span: f64, value| span.max(value - start)) * 1.05;
-        let power = 10f64.powf((span / 8.0).log10().floor());
-        let step = [1.0, 2.0, 5.0]
-            .into_iter()
-            .map(|digit| digit * power)
-            .find(|step| span / step <= 8.0);
-        let step = step.unwrap_or(10.0 * power);
-        Self {
-            start,
-            step,
-            steps: (span / step).ceil() as u32,
-        }
-    }
+const PANELS: [Panel; 2] = [
+    Panel {
+        title: "Miss ratio",
+        unit: "%",
+        figure: |reading| reading.miss_ratio * 100.0,
+    },
+    Panel {
+        title: "Peak load over fair share",
+        unit: "×",
+        figure: |reading| reading.peak_load,
+    },
+];
 
-    fn place(&self, value: f64, from: f64, to: f64) -> f64 {
-        from + (to - from) * (value - self.start) / (self.step * f64::from(self.steps))
-    }
-
-    fn ticks(&self) -> impl Iterator<Item = f64> {
-        (0..=self.steps)
-            .map(|tick| ((self.start + self.step * f64::from(tick)) * 1e3).round() / 1e3)
-    }
-}
-
-/// A whole SVG document with one line a series. Lower and further left is better.
-pub fn chart(series: &[Series]) -> String {
-    let readings = || {
-        series
-            .iter()
-            .flat_map(|series| &series.points)
-            .map(|point| point.1)
+/// A whole SVG document. Series and groups are in the order that they first appear.
+pub fn chart(bars: &[Bar]) -> String {
+    let series = distinct(bars.iter().map(|bar| bar.series.as_str()));
+    let groups = distinct(bars.iter().map(|bar| bar.group.as_str()));
+    let colour = |name: &str| {
+        COLOURS[series.iter().take_while(|&&other| other != name).count() % COLOURS.len()]
     };
-    let loads = Axis::new(1.0, readings().map(|reading| reading.peak_load));
-    let misses = Axis::new(0.0, readings().map(|reading| reading.miss_ratio * 100.0));
-    let x = |load| loads.place(load, LEFT, RIGHT);
-    let y = |percent| misses.place(percent, BOTTOM, TOP);
+    let width =
+        (2.0 * MARGIN + bars.len() as f64 * BAR_WIDTH + groups.len() as f64 * GROUP_GAP).max(400.0);
+    let height = 2.0 * MARGIN + PANELS.len() as f64 * PANEL_HEIGHT;
 
     let mut svg = vec![
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 440" font-family="sans-serif" font-size="13">"#.to_owned(),
-        "<title>Miss ratio against peak load</title>".to_owned(),
-        r#"<rect width="720" height="440" fill="white"/>"#.to_owned(),
-        text(LEFT, 24.0, r#"font-size="16""#, "Miss ratio against peak load; the labels are epsilon"),
-        text((LEFT + RIGHT) / 2.0, 425.0, r#"text-anchor="middle""#, "peak load over fair share"),
+        format!(
+            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12">"#
+        ),
+        "<title>Miss ratio and peak load for each rule and epsilon</title>".to_owned(),
+        format!(r#"<rect width="{width}" height="{height}" fill="white"/>"#),
     ];
-    for load in loads.ticks() {
-        svg.push(format!(
-            r##"<path d="M{:.1} {TOP}V{BOTTOM}" stroke="#ddd"/>"##,
-            x(load)
-        ));
+    for (number, name) in series.iter().enumerate() {
+        let style = format!(r#"font-size="14" fill="{}""#, colour(name));
         svg.push(text(
-            x(load),
-            BOTTOM + 20.0,
-            r#"text-anchor="middle""#,
-            &format!("{load}×"),
+            MARGIN + 110.0 * number as f64,
+            24.0,
+            &style,
+            &format!("■ {name}"),
         ));
     }
-    for percent in misses.ticks() {
-        svg.push(format!(
-            r##"<path d="M{LEFT} {:.1}H{RIGHT}" stroke="#ddd"/>"##,
-            y(percent)
-        ));
+    let centred = r#"text-anchor="middle""#;
+    for (
+        number,
+        Panel {
+            title,
+            unit,
+            figure,
+        },
+    ) in PANELS.iter().enumerate()
+    {
+        let top = 55.0 + number as f64 * PANEL_HEIGHT;
+        let base = top + 28.0 + BAR_HEIGHT;
         svg.push(text(
-            LEFT - 8.0,
-            y(percent) + 4.0,
-            r#"text-anchor="end""#,
-            &format!("{percent}%"),
+            MARGIN,
+            top,
+            r#"font-size="14" font-weight="bold""#,
+            title,
         ));
-    }
-    for (number, (series, colour)) in series.iter().zip(COLOURS.iter().cycle()).enumerate() {
-        svg.push(format!(r#"<g fill="{colour}">"#));
-        svg.push(text(
-            LEFT + 130.0 * number as f64,
-            52.0,
-            "",
-            &format!("● {}", series.name),
-        ));
-        let mut points: Vec<_> = (series.points.iter())
-            .map(|(label, reading)| (x(reading.peak_load), y(reading.miss_ratio * 100.0), label))
-            .collect();
-        points.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let line: Vec<_> = points
+        let highest = bars
             .iter()
-            .map(|(x, y, _)| format!("{x:.1},{y:.1}"))
-            .collect();
-        svg.push(format!(
-            r#"<polyline points="{}" fill="none" stroke="{colour}" stroke-width="2"/>"#,
-            line.join(" ")
-        ));
-        // Neighbouring series label opposite sides, as their lines often meet.
-        let offset = if number % 2 == 0 { 18.0 } else { -9.0 };
-        for (x, y, label) in points {
-            svg.push(format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="4"/>"#));
-            svg.push(text(
-                x,
-                y + offset,
-                r#"text-anchor="middle" font-size="11""#,
-                label,
-            ));
+            .map(|bar| figure(&bar.reading))
+            .fold(1e-9, f64::max);
+        let mut x = MARGIN + GROUP_GAP / 2.0;
+        for group in &groups {
+            let start = x;
+            for bar in bars.iter().filter(|bar| bar.group == *group) {
+                let (value, fill) = (figure(&bar.reading), colour(&bar.series));
+                let y = base - BAR_HEIGHT * value / highest;
+                svg.push(format!(
+                    r#"<path d="M{x} {base}V{y:.1}h{}V{base}z" fill="{fill}"/>"#,
+                    BAR_WIDTH - 2.0
+                ));
+                let decimals = if value < 10.0 { 2 } else { 1 };
+                svg.push(text(
+                    x + BAR_WIDTH / 2.0 - 1.0,
+                    y - 5.0,
+                    centred,
+                    &format!("{value:.decimals$}{unit}"),
+                ));
+                x += BAR_WIDTH;
+            }
+            svg.push(text((start + x) / 2.0, base + 18.0, centred, group));
+            x += GROUP_GAP;
         }
-        svg.push("</g>".to_owned());
     }
     svg.join("\n") + "\n</svg>\n"
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.filter(|&name| seen.insert(name)).collect()
 }
 
 fn text(x: f64, y: f64, attributes: &str, content: &str) -> String {

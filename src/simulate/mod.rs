@@ -8,7 +8,7 @@ mod trace;
 mod workload;
 
 pub use access_log::{AccessLog, AccessLogError};
-pub use chart::{Series, chart};
+pub use chart::{Bar, chart};
 pub use meter::{Meter, Reading, Usage};
 pub use replay::{Change, Outcome, Scenario};
 pub use trace::{Event, Trace};

@@ -221,9 +221,9 @@ fn simulate_compares_modes_and_rules_in_each_format() {
     );
     assert_eq!(
         desk.text(&format!("{line} --format svg"))
-            .matches("<circle")
+            .matches("<path")
             .count(),
-        5
+        10
     );
 }
 

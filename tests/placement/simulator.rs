@@ -237,10 +237,10 @@ fn a_log_that_cannot_be_used_says_why() {
 
 #[test]
 fn text_in_a_chart_stays_text() {
-    let points = vec![("a&b".to_owned(), Reading::default())];
-    let svg = chart(&[Series {
-        name: "<script>".into(),
-        points,
+    let svg = chart(&[Bar {
+        series: "<script>".into(),
+        group: "a&b".into(),
+        reading: Reading::default(),
     }]);
     assert!(svg.contains("&lt;script&gt;") && svg.contains("a&amp;b") && !svg.contains("NaN"));
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::cli::offline::{percent, write_table};
 use crate::config::Choice;
 use crate::placement::{Epsilon, Mode, Rules};
-use crate::simulate::{Outcome, Scenario, Series, Trace, chart};
+use crate::simulate::{Bar, Outcome, Scenario, Trace, chart};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {
@@ -68,6 +68,18 @@ impl Row {
         )
     }
 
+    fn bar(&self) -> Bar {
+        Bar {
+            series: self.overflow.unwrap_or(self.mode).to_owned(),
+            group: self
+                .epsilon_text()
+                .map_or("no bound".to_owned(), |epsilon| {
+                    format!("epsilon {epsilon}")
+                }),
+            reading: self.outcome.reading,
+        }
+    }
+
     fn json(&self) -> Value {
         let reading = self.outcome.reading;
         json!({
@@ -119,17 +131,8 @@ impl Format {
                 writeln!(out, "{report}")
             }
             Self::Svg => {
-                let series = rows
-                    .chunk_by(|a, b| a.overflow == b.overflow)
-                    .map(|rows| Series {
-                        name: rows[0].overflow.unwrap_or(rows[0].mode).to_owned(),
-                        points: (rows.iter())
-                            .map(|row| {
-                                (row.epsilon_text().unwrap_or_default(), row.outcome.reading)
-                            })
-                            .collect(),
-                    });
-                out.write_all(chart(&series.collect::<Vec<_>>()).as_bytes())
+                let bars: Vec<_> = rows.iter().map(Row::bar).collect();
+                out.write_all(chart(&bars).as_bytes())
             }
         }
     }
