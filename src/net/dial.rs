@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use socket2::{SockAddr, Socket};
 
-use super::{Endpoint, prepare_for_relay, system};
+use super::{Endpoint, Spares, system};
 
 const UNIX_QUEUE_RETRY: Duration = Duration::from_millis(5);
 
@@ -60,10 +60,12 @@ pub async fn dial(
     addresses: &[Arc<SockAddr>],
     first_bytes: &[u8],
     timeout: Duration,
+    spares: &Spares,
 ) -> Result<Dialed, DialError> {
     let mut failure = DialError::Unresolved;
     for address in addresses {
-        let error = match tokio::time::timeout(timeout, connect(address, first_bytes)).await {
+        let error = match tokio::time::timeout(timeout, connect(address, first_bytes, spares)).await
+        {
             Ok(Ok((endpoint, sent_bytes))) => {
                 return Ok(Dialed {
                     endpoint,
@@ -82,19 +84,19 @@ pub async fn dial(
     Err(failure)
 }
 
-async fn connect(address: &SockAddr, first_bytes: &[u8]) -> io::Result<(Endpoint, usize)> {
-    let socket = system::open(address.domain())?;
-    if address.is_unix() {
-        // A full queue refuses a Unix socket at once, where TCP would wait.
-        while let Err(error) = socket.connect(address) {
-            if error.kind() != ErrorKind::WouldBlock {
-                return Err(error);
-            }
-            tokio::time::sleep(UNIX_QUEUE_RETRY).await;
-        }
-    } else {
-        start_tcp(&socket, address, !first_bytes.is_empty())?;
-    }
+async fn connect(
+    address: &SockAddr,
+    first_bytes: &[u8],
+    spares: &Spares,
+) -> io::Result<(Endpoint, usize)> {
+    let socket = match address.is_unix() {
+        true => connect_unix(address).await?,
+        false => start_tcp(
+            spares.take_or_open(address.domain())?,
+            address,
+            !first_bytes.is_empty(),
+        )?,
+    };
     let endpoint = Endpoint::new(socket)?;
     match established(&endpoint, first_bytes).await {
         Ok(sent_bytes) => Ok((endpoint, sent_bytes)),
@@ -104,16 +106,28 @@ async fn connect(address: &SockAddr, first_bytes: &[u8]) -> io::Result<(Endpoint
     }
 }
 
-fn start_tcp(socket: &Socket, address: &SockAddr, data_waits: bool) -> io::Result<()> {
-    prepare_for_relay(socket)?;
+async fn connect_unix(address: &SockAddr) -> io::Result<Socket> {
+    let socket = system::open(address.domain())?;
+    loop {
+        match socket.connect(address) {
+            // A full queue refuses a Unix socket at once, where TCP would wait.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                tokio::time::sleep(UNIX_QUEUE_RETRY).await
+            }
+            result => return result.map(|()| socket),
+        }
+    }
+}
+
+fn start_tcp(socket: Socket, address: &SockAddr, data_waits: bool) -> io::Result<Socket> {
     if data_waits {
-        system::delay_handshake_ack(socket)?;
+        system::delay_handshake_ack(&socket)?;
     }
     match socket.connect(address) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         // Given a dead local backend's own port, a socket connects to itself and echoes requests.
-        _ if is_own_address(socket, address)? => Err(ErrorKind::ConnectionRefused.into()),
-        _ => Ok(()),
+        _ if is_own_address(&socket, address)? => Err(ErrorKind::ConnectionRefused.into()),
+        _ => Ok(socket),
     }
 }
 

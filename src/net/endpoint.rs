@@ -3,10 +3,11 @@
 //! Relayed sockets linger for zero seconds from birth, so dropping one resets its peer, and so does
 //! a crash. Only [`Endpoint::finish`] makes a close look like the end of a whole stream.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use socket2::{Socket, TcpKeepalive};
 use tokio::io::unix::{AsyncFd, AsyncFdReadyGuard};
 
@@ -28,6 +29,10 @@ impl Endpoint {
         self.0.get_ref()
     }
 
+    pub(super) fn into_socket(self) -> Socket {
+        self.0.into_inner()
+    }
+
     pub fn poll_readable(
         &self,
         cx: &mut Context<'_>,
@@ -42,7 +47,8 @@ impl Endpoint {
 
     /// One `recv`, whatever the runtime knows of the socket's readiness.
     pub fn try_recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.socket().read(buffer)
+        // rustix makes the call inline, without libc's cancellation checks around it.
+        Ok(recv(self.socket(), buffer, RecvFlags::empty())?.0)
     }
 
     pub fn poll_recv(&self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
@@ -62,8 +68,12 @@ impl Endpoint {
 
     /// One `send`. With `fin_follows` the caller must shut down or close next.
     pub fn try_send(&self, bytes: &[u8], fin_follows: bool) -> io::Result<usize> {
-        let flags = if fin_follows { system::FIN_FOLLOWS } else { 0 };
-        self.socket().send_with_flags(bytes, flags)
+        let flags = if fin_follows {
+            system::FIN_FOLLOWS
+        } else {
+            SendFlags::empty()
+        };
+        Ok(send(self.socket(), bytes, flags)?)
     }
 
     /// Consumes one write event, and says whether it reported a hang-up. Writers try first and wait
@@ -111,8 +121,8 @@ impl Endpoint {
         system::unanswered_for(self.socket()).is_some_and(|silence| silence >= limit)
     }
 
-    /// Makes the close that follows a clean one.
-    pub fn finish(&self) {
+    /// Closes cleanly: what has been sent is still delivered, and then the end of the stream.
+    pub fn finish(self) {
         // It fails only on a socket that is past caring.
         let _ = self.socket().set_linger(None);
     }

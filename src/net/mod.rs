@@ -3,8 +3,10 @@
 mod dial;
 mod endpoint;
 mod listen;
+mod spares;
 mod system;
 
 pub use dial::{DialError, Dialed, dial};
 pub use endpoint::Endpoint;
 pub use listen::{Acceptor, bind, listen, prepare_for_relay};
+pub use spares::Spares;

@@ -14,8 +14,8 @@ pub use imp::*;
     reason = "tokio cannot know that a `Socket` owns its descriptor"
 )]
 pub fn register(socket: Socket, interest: Interest) -> io::Result<AsyncFd<Socket>> {
-    // SAFETY: a `Socket` owns its descriptor and keeps it until dropped, and nothing in this module's
-    // users takes the socket out of the `AsyncFd` or replaces it.
+    // SAFETY: a `Socket` owns its descriptor and keeps it until dropped, and no caller replaces
+    // the socket inside the `AsyncFd`.
     Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
 }
 
@@ -25,6 +25,7 @@ mod imp {
     use std::os::fd::AsRawFd;
     use std::time::Duration;
 
+    use rustix::net::SendFlags;
     use socket2::{Domain, SockAddr, Socket, Type};
     use tokio::io::Interest;
     use tokio::io::unix::AsyncFd;
@@ -33,7 +34,7 @@ mod imp {
         .add(Interest::WRITABLE)
         .add(Interest::PRIORITY);
     /// Makes `send` hold its last segment back for the FIN that follows.
-    pub const FIN_FOLLOWS: i32 = libc::MSG_MORE;
+    pub const FIN_FOLLOWS: SendFlags = SendFlags::MORE;
 
     pub fn open(domain: Domain) -> io::Result<Socket> {
         Socket::new(domain, Type::STREAM.nonblocking(), None)
@@ -47,6 +48,15 @@ mod imp {
     /// delay the backend's accept by 200 ms.
     pub fn delay_handshake_ack(socket: &Socket) -> io::Result<()> {
         socket.set_tcp_quickack(false)
+    }
+
+    /// Dissolves a TCP socket's connection, as connect(2) describes, if that connection is over. Before
+    /// then it would be a reset. A socket has no peer only once its own FIN has been acknowledged.
+    pub fn make_reusable(socket: &Socket) -> bool {
+        matches!(
+            rustix::net::getpeername(socket),
+            Err(rustix::io::Errno::NOTCONN)
+        ) && rustix::net::connect_unspec(socket).is_ok()
     }
 
     /// A read stops short at an urgent byte, and no new event announces what lies behind it. Priority
@@ -96,12 +106,13 @@ mod imp {
     use std::io;
     use std::os::fd::AsRawFd;
 
+    use rustix::net::SendFlags;
     use socket2::{Domain, SockAddr, Socket, Type};
     use tokio::io::Interest;
     use tokio::io::unix::AsyncFd;
 
     pub const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
-    pub const FIN_FOLLOWS: i32 = 0;
+    pub const FIN_FOLLOWS: SendFlags = SendFlags::empty();
 
     pub fn open(domain: Domain) -> io::Result<Socket> {
         let socket = Socket::new(domain, Type::STREAM, None)?;
@@ -115,6 +126,10 @@ mod imp {
 
     pub fn delay_handshake_ack(_: &Socket) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn make_reusable(_: &Socket) -> bool {
+        false
     }
 
     /// Nothing announces an urgent byte here, so every socket is read until it would block.

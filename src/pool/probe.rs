@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Backend, Pool};
 use crate::config::{self, Probe};
-use crate::net::{DialError, Endpoint, dial};
+use crate::net::{DialError, Endpoint, Spares, dial};
 use crate::telemetry::outcome::BackendError;
 
 /// Keeps a large pool's healthy backends to 500 probes a second in all. Failed connects find a dead
@@ -97,9 +97,14 @@ async fn ask(backend: &Backend, settings: &config::Pool) -> Result<(), Failure> 
     );
     let request = preamble.before(request, key.as_bytes(), None);
     // A new socket always has room for so few bytes.
-    let endpoint = dial(&backend.addresses.load_full(), &request, timeout)
-        .await?
-        .endpoint;
+    let endpoint = dial(
+        &backend.addresses.load_full(),
+        &request,
+        timeout,
+        &Spares::default(),
+    )
+    .await?
+    .endpoint;
     if probe != Probe::Tcp {
         let reply = tokio::time::timeout(timeout, first_line(&endpoint)).await;
         let reply = reply.map_err(|_| Failure::TimedOut)??;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::config::Timeouts;
-use crate::net::{DialError, Dialed, dial};
+use crate::net::{DialError, Dialed, Spares, dial};
 use crate::pool::{Pool, Seat};
 use crate::telemetry::KeyLabel;
 use crate::telemetry::outcome::{Operation, Rejected};
@@ -23,6 +23,7 @@ pub async fn reach_backend(
     key: &KeyLabel,
     first_bytes: &[u8],
     timeouts: &Timeouts,
+    spares: &Spares,
 ) -> Result<Reached, Rejected> {
     let (mut tried, began) = (Vec::new(), Instant::now());
     let (mut attempt_began, mut local) = (began, None);
@@ -35,6 +36,7 @@ pub async fn reach_backend(
             &seat.backend.addresses.load_full(),
             first_bytes,
             timeouts.connect,
+            spares,
         )
         .await
         {

@@ -12,11 +12,11 @@ use super::visit::{Outcome, Visit};
 use super::watch::Watch;
 use crate::key::canonical;
 use crate::key::proxy_protocol::Addresses;
-use crate::net::Endpoint;
+use crate::net::{Endpoint, Spares};
 use crate::relay::{Moved, Relay};
 use crate::telemetry::outcome::{Closed, Direction, Operation, Rejected};
 
-/// Serves a client. However it ends, both sockets are reset unless the relay has finished them.
+/// Serves a client. However it ends, both sockets are reset unless both streams were whole.
 // An `async fn` would keep a second copy of `visit` in every connection's task.
 #[expect(clippy::manual_async_fn)]
 pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
@@ -30,6 +30,9 @@ pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         visit.enrol(waker);
         let closed = poll_fn(|cx| session.poll(cx, &mut visit)).await;
+        if closed == Closed::Finished {
+            session.finish(&visit.worker().spares);
+        }
         visit.ends_as(Outcome::Closed(closed));
     }
 }
@@ -38,7 +41,15 @@ pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
 async fn open(visit: &mut Visit, socket: Socket) -> Result<Session, Rejected> {
     let client = Endpoint::new(socket).map_err(|error| local_error(Operation::Accept, &error))?;
     let settings = Arc::clone(&visit.listener.route.load().settings);
-    let greeting = read_greeting(visit, &client, &settings).await?;
+    let greeting = match read_greeting(visit, &client, &settings).await {
+        Ok(greeting) => greeting,
+        // A load balancer could take a reset for a failed probe.
+        Err(Rejected::NoData) => {
+            client.finish();
+            return Err(Rejected::NoData);
+        }
+        Err(reason) => return Err(reason),
+    };
 
     // Read before the pick, so that a change at any time after it is noticed.
     let epoch = visit.proxy.epoch();
@@ -52,8 +63,9 @@ async fn open(visit: &mut Visit, socket: Socket) -> Result<Session, Rejected> {
         .preamble
         .before(greeting.payload(), &greeting.key, addresses);
     let key = visit.identify(&greeting.key);
+    let spares = &visit.worker().spares;
     let Reached { seat, dialed } =
-        reach_backend(&pool, key, &first_bytes, &pool_settings.timeouts).await?;
+        reach_backend(&pool, &key, &first_bytes, &pool_settings.timeouts, spares).await?;
 
     visit.seat = Some(seat);
     visit.count(Direction::ToBackend, dialed.sent_bytes as u64);
@@ -107,6 +119,16 @@ impl Session {
         match relayed {
             Poll::Pending => self.watch.poll(cx, &self.relay, visit),
             closed => closed,
+        }
+    }
+
+    fn finish(self, spares: &Spares) {
+        let [client, backend] = self.relay.into_ends();
+        client.finish();
+        // A spare must not take this pool's keepalive to another.
+        match self.watch.has_set_keepalive() {
+            true => backend.finish(),
+            false => spares.finish(backend, self.server.domain()),
         }
     }
 

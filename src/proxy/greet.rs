@@ -59,7 +59,7 @@ pub async fn read_greeting(
     let (listener, address) = (&visit.listener.name, visit.client);
     // A statement for each kind, since the log limits each statement's rate on its own.
     match failure {
-        Failure::NoData => client.finish(),
+        Failure::NoData => {}
         Failure::Invalid(_) => {
             tracing::warn!(listener, client = %address, "reset a client: {failure}")
         }

@@ -72,12 +72,13 @@ impl Visit {
     }
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
-    pub fn identify(&mut self, key: &[u8]) -> &KeyLabel {
+    pub fn identify(&mut self, key: &[u8]) -> KeyLabel {
         self.proxy.gate.stop_waiting();
-        self.key.insert(KeyLabel {
+        let label = KeyLabel {
             hash: KeyHash::of(key),
             plain: self.proxy.show_keys.load(Relaxed).then(|| key.into()),
-        })
+        };
+        self.key.insert(label).clone()
     }
 
     /// Sets what the drop will report.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::visit::Visit;
@@ -63,6 +64,10 @@ impl Watch {
         }
     }
 
+    pub fn has_set_keepalive(&self) -> bool {
+        self.keepalive_set && self.settings.timeouts.keepalive.is_some()
+    }
+
     /// After a reload, which may have made this a connection to rebalance.
     pub fn plan_again(&mut self) {
         if self.planned_for == Some(Phase::Open) {
@@ -74,12 +79,16 @@ impl Watch {
         let phase = relay.phase();
         if self.planned_for.replace(phase) != Some(phase) {
             self.plan(phase, visit);
+        } else if !(self.timer.as_ref()).is_some_and(|timer| timer.sleep.is_elapsed()) {
+            // The timer has had this task's waker since it was set.
+            return Poll::Pending;
         }
         loop {
             let Some(timer) = &mut self.timer else {
                 return Poll::Pending;
             };
-            ready!(timer.sleep.as_mut().poll(cx));
+            // Unconstrained, or a task that has used up its turn would leave the timer without a waker.
+            ready!(Pin::new(&mut unconstrained(timer.sleep.as_mut())).poll(cx));
             if let Err(closed) = self.check(phase, relay, visit) {
                 return Poll::Ready(closed);
             }

@@ -13,6 +13,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::RelayPath;
+use crate::net::Spares;
 use crate::relay::{PipeCounts, Scratch};
 
 /// Shorter than any timer that a new connection sets. A timer that is the runtime's earliest makes it
@@ -26,6 +27,7 @@ pub struct Worker {
     pub pipes: Arc<PipeCounts>,
     /// Only this worker's thread takes the lock.
     pub(super) scratch: Mutex<Scratch>,
+    pub(super) spares: Spares,
     /// Of the connections that have a backend.
     pub(super) wakers: Mutex<Slab<Waker>>,
 }
@@ -41,6 +43,7 @@ impl Worker {
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.scratch.lock().upkeep();
+            self.spares.clear();
         }
     }
 }
@@ -53,7 +56,12 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start_one(&mut self, path: RelayPath, max_pipes: u64) -> io::Result<Arc<Worker>> {
+    pub fn start_one(
+        &mut self,
+        path: RelayPath,
+        max_pipes: u64,
+        max_spares: usize,
+    ) -> io::Result<Arc<Worker>> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let pipes = Arc::<PipeCounts>::default();
         let worker = Arc::new(Worker {
@@ -62,6 +70,7 @@ impl Workers {
             connections: AtomicUsize::new(0),
             scratch: Mutex::new(Scratch::new(path, max_pipes, Arc::clone(&pipes))),
             pipes,
+            spares: Spares::new(max_spares),
             wakers: Mutex::default(),
         });
         let (own, stop) = (Arc::clone(&worker), self.stop.clone());

@@ -69,7 +69,8 @@ impl Relay {
         }
     }
 
-    /// Moves what can be moved, and adds it to `moved`. Drop the relay once it is ready.
+    /// Moves what can be moved, and adds it to `moved`. Once it is ready, drop the relay to reset
+    /// both sides or, after [`Closed::Finished`], finish its [ends](Self::into_ends) at once.
     ///
     /// While it is [`Phase::Failing`] the caller must poll it on a timer as well: no event says
     /// that a peer has acknowledged the last byte.
@@ -145,7 +146,6 @@ impl Relay {
     fn pass_end(&mut self, direction: Direction) -> Result<(), Closed> {
         if self.flows[reverse(direction)].is_done() {
             // The close sends this FIN, with no `shutdown` before it.
-            self.sources.values().for_each(Endpoint::finish);
             return Err(Closed::Finished);
         }
         match self.sources[reverse(direction)]
@@ -179,6 +179,11 @@ impl Relay {
     fn is_delivered(&self, direction: Direction) -> bool {
         self.flows[direction].is_done()
             && self.sources[reverse(direction)].unacknowledged_bytes() == 0
+    }
+
+    /// The client's socket and the backend's.
+    pub fn into_ends(self) -> [Endpoint; 2] {
+        self.sources.into_array()
     }
 
     pub fn phase(&self) -> Phase {

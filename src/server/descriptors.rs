@@ -25,6 +25,7 @@ pub struct Budget {
     pub probes: usize,
     pub lookups: usize,
     pub pipes_per_worker: u64,
+    pub spares_per_worker: usize,
     limit: u64,
     for_ports_and_clients: u64,
 }
@@ -39,12 +40,15 @@ impl Budget {
         let probes = (spare / 128).clamp(2, 512);
         let lookups = (spare / 1024).clamp(1, 32);
         let pipes_per_worker = ((spare / 64).min(MAX_PIPES) / workers).max(1);
-        let others = admin_clients + probes + lookups * PER_LOOKUP + workers * pipes_per_worker * 2;
+        let spares_per_worker = (spare / 128 / workers).min(64);
+        let per_worker = pipes_per_worker * 2 + spares_per_worker;
+        let others = admin_clients + probes + lookups * PER_LOOKUP + workers * per_worker;
         Self {
             admin_clients: admin_clients as usize,
             probes: probes as usize,
             lookups: lookups as usize,
             pipes_per_worker,
+            spares_per_worker: spares_per_worker as usize,
             limit,
             for_ports_and_clients: spare.saturating_sub(others),
         }

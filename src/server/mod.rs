@@ -88,8 +88,13 @@ impl Server {
             .map_or_else(cores, |count| count as usize);
         let budget = Budget::plan(count);
         let mut threads = Workers::default();
-        let workers =
-            (0..count).map(|_| threads.start_one(config.process.relay, budget.pipes_per_worker));
+        let workers = (0..count).map(|_| {
+            threads.start_one(
+                config.process.relay,
+                budget.pipes_per_worker,
+                budget.spares_per_worker,
+            )
+        });
         let workers = workers
             .collect::<Result<_, _>>()
             .map_err(ServerError::Resources)?;

@@ -28,6 +28,7 @@ macro_rules! on_every_path {
 
 mod endings;
 mod flow;
+mod reuse;
 mod timeouts;
 
 const KIB: usize = 1024;
