@@ -2,7 +2,6 @@
 
 #![cfg(target_os = "linux")]
 
-#[allow(dead_code, unused_imports)]
 mod rig;
 
 mod chaos;

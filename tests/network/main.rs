@@ -3,7 +3,11 @@
 
 #![cfg(target_os = "linux")]
 
-#[allow(dead_code, unused_imports)]
+#[expect(
+    dead_code,
+    unused_imports,
+    reason = "these tests use a part of the rig"
+)]
 #[path = "../blackbox/rig/mod.rs"]
 mod rig;
 

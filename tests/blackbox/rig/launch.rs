@@ -34,7 +34,6 @@ pub struct Launch {
     words: Vec<String>,
     config: Option<String>,
     variables: Vec<(String, String)>,
-    stdout: Option<Stdio>,
     stderr: Option<Stdio>,
 }
 
@@ -56,7 +55,6 @@ impl Launch {
             words: vec![BINARY.to_owned()],
             config: None,
             variables: Vec::new(),
-            stdout: None,
             stderr: None,
         };
         args.into_iter().fold(launch, Self::arg)
@@ -113,11 +111,6 @@ impl Launch {
         self
     }
 
-    pub fn stdout(mut self, stdout: impl Into<Stdio>) -> Self {
-        self.stdout = Some(stdout.into());
-        self
-    }
-
     pub fn stderr(mut self, stderr: impl Into<Stdio>) -> Self {
         self.stderr = Some(stderr.into());
         self
@@ -137,9 +130,6 @@ impl Launch {
                 .map(|(name, value)| (name, place.expand(value))),
         );
         let process = Process::spawn_with(&mut command, |command| {
-            if let Some(stdout) = self.stdout {
-                command.stdout(stdout);
-            }
             if let Some(stderr) = self.stderr {
                 command.stderr(stderr);
             }
