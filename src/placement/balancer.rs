@@ -14,8 +14,6 @@ use super::{
 pub struct Load {
     /// Open connections.
     pub active: u32,
-    /// Those whose key's home was another backend when they were admitted.
-    pub away: u32,
     /// Its share, with `min_share` and slow start. 0 while it is draining, or down while another is
     /// up. In pinned mode it is for comparison only.
     pub share: f64,
@@ -119,19 +117,17 @@ impl Balancer {
                 pick.run(home).ok_or(Refusal::NoBackend)?
             }
         };
-        let away = index != home;
-        let placed = match away {
-            false => Placed::Home,
-            true if attempt.is_candidate(&self.fleet.backends[home]) => Placed::Overflow,
-            true => Placed::Failover,
+        let placed = if index == home {
+            Placed::Home
+        } else if attempt.is_candidate(&self.fleet.backends[home]) {
+            Placed::Overflow
+        } else {
+            Placed::Failover
         };
-        self.fleet.update(index, |backend| {
-            backend.active += 1;
-            backend.away += u32::from(away);
-        });
+        self.fleet.update(index, |backend| backend.active += 1);
         let backend = self.fleet.backends[index].id;
         self.keys.open(key, overflowed.then_some(backend));
-        let lease = Lease { key, backend, away };
+        let lease = Lease { key, backend };
         Ok(Admission {
             lease,
             index,
@@ -141,7 +137,7 @@ impl Balancer {
 
     /// Ends the count of a connection.
     pub fn release(&mut self, lease: Lease) {
-        self.fleet.release(lease.backend, lease.away);
+        self.fleet.release(lease.backend);
         self.keys.close(lease.key);
     }
 
@@ -180,12 +176,7 @@ impl Balancer {
         let Some(backend) = self.fleet.backends.get(index) else {
             return Load::default();
         };
-        let Backend {
-            active,
-            away,
-            condition,
-            ..
-        } = *backend;
+        let (active, condition) = (backend.active, backend.condition);
         // One at its hard maximum is in no sum. Count it in, so that its share does not jump.
         let mut sums = self.fleet.sums;
         if backend.is_full() {
@@ -202,7 +193,6 @@ impl Balancer {
         if condition.draining || (!condition.up && (attempt.among_up || !bounded)) {
             return Load {
                 active,
-                away,
                 ..Load::default()
             };
         }
@@ -214,7 +204,6 @@ impl Balancer {
             .unwrap_or(0);
         Load {
             active,
-            away,
             share: attempt.share(backend),
             cap,
         }

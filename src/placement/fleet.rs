@@ -36,7 +36,6 @@ impl Default for Condition {
 pub(super) struct Backend {
     pub id: BackendId,
     pub active: u32,
-    pub away: u32,
     pub condition: Condition,
     /// Its weight in `WEIGHT_UNITS`, before the ramp.
     pub full_weight: f64,
@@ -144,7 +143,6 @@ impl Fleet {
         Backend {
             id: BackendId(self.next_id),
             active: 0,
-            away: 0,
             condition: Condition::default(),
             full_weight: 0.0,
             units: 0,
@@ -165,11 +163,8 @@ impl Fleet {
         }
     }
 
-    pub fn release(&mut self, id: BackendId, away: bool) {
-        let uncount = |backend: &mut Backend| {
-            backend.active = backend.active.saturating_sub(1);
-            backend.away = backend.away.saturating_sub(away.into());
-        };
+    pub fn release(&mut self, id: BackendId) {
+        let uncount = |backend: &mut Backend| backend.active = backend.active.saturating_sub(1);
         if let Some(index) = self.index_of(id) {
             self.update(index, uncount);
         } else if let Some((_, backend)) = self.removed.get_mut(&id) {

@@ -12,7 +12,6 @@ pub struct BackendId(pub(super) u64);
 pub struct Lease {
     pub(super) key: KeyHash,
     pub(super) backend: BackendId,
-    pub(super) away: bool,
 }
 
 impl Lease {
@@ -24,11 +23,6 @@ impl Lease {
     /// The backend that it counts against.
     pub fn backend(&self) -> BackendId {
         self.backend
-    }
-
-    /// Whether the key's home was another backend when it was admitted.
-    pub fn is_away(&self) -> bool {
-        self.away
     }
 }
 

@@ -72,7 +72,8 @@ fn a_backend_in_slow_start_does_not_displace_the_keys_of_the_others() {
         let opened: Vec<_> = (2000..2400).map(|number| pool.open(key(number))).collect();
         // Neither at its new home nor where its data is.
         let astray = |admission: &&Admission| {
-            admission.lease.is_away() && before.home(admission.lease.key()) != Some(admission.index)
+            admission.placed != Placed::Home
+                && before.home(admission.lease.key()) != Some(admission.index)
         };
         (opened.iter().filter(astray).count(), pool.active()[2])
     };

@@ -139,10 +139,7 @@ impl Model {
                 false if best == ranked[0] => Placed::Overflow,
                 false => Placed::Failover,
             };
-            assert_eq!(
-                (admission.placed, admission.lease.is_away()),
-                (placed, placed != Placed::Home)
-            );
+            assert_eq!(admission.placed, placed);
 
             if tried.len() == failures {
                 return self
@@ -191,13 +188,9 @@ impl Model {
 
     fn check_counts(&self) {
         for index in 0..self.pool.active().len() {
-            let (load, away) = (
-                self.pool.0.load(index),
-                self.leases(index).filter(|lease| lease.is_away()),
-            );
             assert_eq!(
-                (load.active as usize, load.away as usize),
-                (self.leases(index).count(), away.count())
+                self.pool.0.load(index).active as usize,
+                self.leases(index).count()
             );
         }
         let keys: u32 = self
