@@ -89,9 +89,7 @@ fn write_pools(out: &mut Exposition, rows: &[PoolRow]) {
         (series::POOL_ACTIVE, |pool| pool.connections as f64),
         (series::POOL_KEYS, |pool| pool.keys as f64),
         (series::POOL_BACKENDS, |pool| pool.backends().len() as f64),
-        (series::POOL_MEMBERSHIP, |pool| {
-            pool.membership_fingerprint() as f64
-        }),
+        (series::POOL_MEMBERSHIP, |pool| pool.membership().sample()),
     ];
     for (series, read) in gauges {
         out.family(series);

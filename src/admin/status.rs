@@ -92,7 +92,7 @@ fn describe_pool<'a>(proxy: &Proxy, pool: &'a Pool, snapshot: &'a Snapshot) -> P
     PoolStatus {
         name: &pool.name,
         mode: snapshot.mode.word(),
-        membership: format!("{:012x}", snapshot.membership_fingerprint()),
+        membership: snapshot.membership().to_string(),
         active_connections: snapshot.connections,
         active_keys: snapshot.keys,
         hottest_keys: pool.hottest_keys(HOTTEST_KEYS, proxy.show_keys.load(Relaxed)),

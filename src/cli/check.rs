@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use crate::config::{Choice, Config};
+use crate::telemetry::Membership;
 
 /// Validate a configuration file, without opening a port or asking DNS
 #[derive(clap::Args)]
@@ -28,11 +29,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let (mode, listed) = (pool.rules.mode.word(), pool.backends.len());
         write!(out, "pool {name}: mode {mode}, backends {listed}")?;
         match pool.discover.len() {
-            0 => writeln!(
-                out,
-                ", membership {:012x}",
-                pool.ranking.fingerprint() >> 16
-            )?,
+            0 => writeln!(out, ", membership {}", Membership::of(&pool.ranking))?,
             sources => writeln!(out, ", DNS sources {sources}")?,
         }
     }

@@ -91,7 +91,7 @@ fn compare(
         );
         names = BTreeSet::from([name]);
     }
-    let absent = Ranking::new(Vec::new(), Vec::new())?;
+    let absent = Ranking::default();
     let mut reports = Vec::new();
     for name in names {
         let [before, after] =

@@ -59,6 +59,13 @@ pub(super) struct Scratch {
     found: Vec<Scored>,
 }
 
+impl Default for Ranking {
+    /// A ranking with no members.
+    fn default() -> Self {
+        Self::new(Vec::new(), Vec::new()).expect("nothing can be wrong with no members")
+    }
+}
+
 impl Ranking {
     /// Builds a ranking. `members` may be empty, and a tier without members gets no keys.
     pub fn new(members: Vec<Member>, tiers: Vec<Tier>) -> Result<Self, RankingError> {

@@ -19,21 +19,11 @@ pub struct Service {
 }
 
 /// A pool's members. The three lists have the same order.
+#[derive(Default)]
 pub struct Roster {
     pub backends: Vec<config::Backend>,
     pub addresses: Vec<Arc<Vec<Arc<SockAddr>>>>,
     pub ranking: Ranking,
-}
-
-impl Default for Roster {
-    fn default() -> Self {
-        Self {
-            backends: Vec::new(),
-            addresses: Vec::new(),
-            ranking: Ranking::new(Vec::new(), Vec::new())
-                .expect("nothing can be wrong with no members"),
-        }
-    }
 }
 
 /// No list in it is empty.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Backend, Pool, Roster};
 use crate::config;
 use crate::placement::{Load, Mode};
-use crate::telemetry::KeyLabel;
+use crate::telemetry::{KeyLabel, Membership};
 
 pub struct Snapshot {
     pub mode: Mode,
@@ -38,9 +38,8 @@ impl Snapshot {
         self.roster.backends.iter().zip(&self.backends)
     }
 
-    /// Cut to 48 bits, which a Prometheus sample holds exactly.
-    pub fn membership_fingerprint(&self) -> u64 {
-        self.roster.ranking.fingerprint() >> 16
+    pub fn membership(&self) -> Membership {
+        Membership::of(&self.roster.ranking)
     }
 }
 

@@ -4,6 +4,7 @@ pub mod access;
 mod exposition;
 mod key_label;
 pub mod log;
+mod membership;
 pub mod outcome;
 pub mod process;
 pub mod series;
@@ -12,5 +13,6 @@ mod timing;
 
 pub use exposition::{Exposition, labels};
 pub use key_label::KeyLabel;
+pub use membership::Membership;
 pub use outcome::Tally;
 pub use timing::Timing;
