@@ -58,7 +58,7 @@ fn contains(networks: &[IpNet], ip: IpAddr) -> bool {
 
 /// The value of `key`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum KeyKind {
+enum KeyKind {
     #[default]
     Header,
     ClientIp,

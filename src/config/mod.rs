@@ -6,7 +6,9 @@
 mod address;
 mod backend;
 mod error;
+mod health;
 mod listener;
+mod membership;
 mod pool;
 mod process;
 mod value;
@@ -22,8 +24,10 @@ use toml::Spanned;
 pub use address::{Address, AddressError, Host};
 pub use backend::{Backend, Discovery, Query};
 pub use error::{ConfigError, Location, Origin};
-pub use listener::{KeyKind, Listener};
-pub use pool::{Health, MAX_BACKENDS, Pool, Preamble, Probe, Rebalance, Timeouts};
+pub use health::{Health, Probe};
+pub use listener::Listener;
+pub use membership::MAX_BACKENDS;
+pub use pool::{Pool, Rebalance, Timeouts};
 pub use process::{Admin, Dns, Limits, Log, LogFormat, LogLevel, Process, RelayPath};
 pub use value::{Choice, socket_address};
 

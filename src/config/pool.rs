@@ -2,19 +2,15 @@
 
 use std::time::Duration;
 
-use ahash::AHashSet;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::backend::{BackendTable, DiscoveryTable, TierTable};
-use super::value::{self, Choice, Name};
-use super::{Backend, Discovery, Problem};
-use crate::key::header::{self, LengthBytes};
-use crate::key::proxy_protocol::{self, Addresses};
-use crate::placement::{Epsilon, Mode, Overflow, Ranking, Rules, Tier};
-
-/// The most backends in one pool.
-pub const MAX_BACKENDS: usize = 100_000;
+use super::value::{self, Name};
+use super::{Backend, Discovery, Health, Problem, membership};
+use crate::key::Preamble;
+use crate::key::header::LengthBytes;
+use crate::placement::{Epsilon, Mode, Overflow, Ranking, Rules};
 
 const CHOOSE_A_MODE: &str = "add mode = \"bounded\" to cap loads and fail over (a key may then be \
     in several caches: for read-through or immutable data), or mode = \"pinned\" to serve each key \
@@ -45,81 +41,10 @@ pub struct Timeouts {
     pub keepalive: Option<Duration>,
 }
 
-/// What a backend is sent ahead of the client's bytes.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Preamble {
-    pub proxy_protocol: bool,
-    pub header: Option<LengthBytes>,
-}
-
-impl Preamble {
-    /// The preamble and then `payload`. `addresses` is `None` for the proxy's own connections.
-    pub fn before(self, payload: &[u8], key: &[u8], addresses: Option<Addresses>) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        if self.proxy_protocol {
-            proxy_protocol::write_v2(addresses, &mut bytes);
-        }
-        if let Some(length_bytes) = self.header {
-            header::write(key, length_bytes, &mut bytes);
-        }
-        bytes.extend_from_slice(payload);
-        bytes
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rebalance {
     pub quiet: Duration,
     pub per_second: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "a table such as { probe = \"memcached\" }"
-)]
-pub struct Health {
-    #[serde(deserialize_with = "value::choice")]
-    pub probe: Probe,
-    #[serde(deserialize_with = "value::period")]
-    pub interval: Duration,
-    #[serde(deserialize_with = "value::period")]
-    pub timeout: Duration,
-    #[serde(deserialize_with = "value::count")]
-    pub fall: u32,
-    #[serde(deserialize_with = "value::count")]
-    pub rise: u32,
-    #[serde(deserialize_with = "value::count")]
-    pub eject_after: u32,
-}
-
-impl Default for Health {
-    fn default() -> Self {
-        Self {
-            probe: Probe::Tcp,
-            interval: Duration::from_secs(1),
-            timeout: Duration::from_secs(1),
-            fall: 3,
-            rise: 2,
-            eject_after: 3,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Probe {
-    Tcp,
-    Memcached,
-    Redis,
-}
-
-impl Choice for Probe {
-    const WORDS: &[(&str, Self)] = &[
-        ("tcp", Self::Tcp),
-        ("memcached", Self::Memcached),
-        ("redis", Self::Redis),
-    ];
 }
 
 #[derive(Deserialize)]
@@ -205,39 +130,8 @@ impl Table {
         let mode = self
             .mode
             .ok_or_else(|| refuse(&format!("has no mode; {CHOOSE_A_MODE}")))?;
-        if self.backends.is_empty() && self.discover.is_empty() {
-            return Err(refuse(
-                "has no backends; add backends = [{ address = \"HOST:PORT\" }]",
-            ));
-        }
-        if self.backends.len() > MAX_BACKENDS {
-            return Err(refuse(&format!(
-                "has over {MAX_BACKENDS} backends; split it"
-            )));
-        }
-
-        let mut tier_names = AHashSet::new();
-        let tiers = each(self.tiers, |table| {
-            let tier = Tier::from(table);
-            unique(&mut tier_names, &tier.name, "tier").map(|()| tier)
-        })?;
-        let mut names = AHashSet::new();
-        let backends = each(self.backends, |table| {
-            let backend = table.validate()?;
-            unique(&mut names, &backend.member.name, "backend")?;
-            in_tier(&tier_names, backend.member.tier.as_ref()).map(|()| backend)
-        })?;
-        let discover = each(self.discover, |table| {
-            let source = table.validate()?;
-            in_tier(&tier_names, source.tier.as_ref()).map(|()| source)
-        })?;
-        let members = backends
-            .iter()
-            .map(|backend| backend.member.clone())
-            .collect();
-        let ranking = Ranking::new(members, tiers)
-            .map_err(|error| refuse(&format!("is invalid: {error}")))?;
-
+        let (backends, discover, ranking) =
+            membership::validate(self.backends, self.discover, self.tiers, refuse)?;
         Ok(Pool {
             rules: Rules {
                 mode,
@@ -268,36 +162,5 @@ impl Table {
             }),
             health: self.health,
         })
-    }
-}
-
-/// Validates each entry of a list, and blames the entry's own line for an error.
-fn each<Entry, Valid>(
-    entries: Vec<Spanned<Entry>>,
-    mut validate: impl FnMut(Entry) -> Result<Valid, String>,
-) -> Result<Vec<Valid>, Problem> {
-    let validate = |entry: Spanned<Entry>| {
-        let span = entry.span();
-        validate(entry.into_inner()).map_err(|message| Problem::at(span, message))
-    };
-    entries.into_iter().map(validate).collect()
-}
-
-fn unique(seen: &mut AHashSet<String>, name: &str, kind: &str) -> Result<(), String> {
-    match seen.insert(name.into()) {
-        true => Ok(()),
-        false => Err(format!(
-            "duplicate {kind} name {name:?}; give each {kind} a name of its own"
-        )),
-    }
-}
-
-fn in_tier(tiers: &AHashSet<String>, tier: Option<&String>) -> Result<(), String> {
-    match tier {
-        Some(tier) if !tiers.contains(tier) => Err(format!(
-            "there is no tier {tier:?}; add it to the pool's `tiers`"
-        )),
-        None if !tiers.is_empty() => Err("the pool has tiers; add `tier` to this entry".into()),
-        _ => Ok(()),
     }
 }

@@ -15,7 +15,7 @@ const MAX_NAME_BYTES: usize = 300;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Reads any value and converts it. The parser adds the value's position to an error.
-pub(super) fn convert<'de, D: Deserializer<'de>, T>(
+fn convert<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     conversion: impl FnOnce(&Value) -> Result<T, String>,
 ) -> Result<T, D::Error> {
@@ -140,12 +140,10 @@ pub(super) fn epsilon<'de, D: Deserializer<'de>>(from: D) -> Result<Epsilon, D::
     })
 }
 
-pub(super) fn length_bytes<'de, D: Deserializer<'de>, T: From<LengthBytes>>(
-    from: D,
-) -> Result<T, D::Error> {
+pub(super) fn length_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<LengthBytes, D::Error> {
     convert(from, |value| match number(value) {
-        Some(2.0) => Ok(LengthBytes::Two.into()),
-        Some(4.0) => Ok(LengthBytes::Four.into()),
+        Some(2.0) => Ok(LengthBytes::Two),
+        Some(4.0) => Ok(LengthBytes::Four),
         _ => Err(format!(
             "a header's length cannot have {value} bytes; use 2 or 4"
         )),

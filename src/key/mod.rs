@@ -4,11 +4,14 @@
 //! `Ok(None)` for "more is needed", or why the bytes can never be valid.
 
 pub mod header;
+mod preamble;
 pub mod proxy_protocol;
 pub mod sni;
 
 use std::borrow::Cow;
 use std::net::SocketAddr;
+
+pub use preamble::Preamble;
 
 use header::{LengthBytes, Resemblance};
 use proxy_protocol::Addresses;

@@ -4,9 +4,9 @@ use std::fmt::Debug;
 use std::mem::discriminant;
 use std::net::SocketAddr;
 
-use hrw_proxy::config::{Address, Config, Origin, Preamble};
+use hrw_proxy::config::{Address, Config, Origin};
 use hrw_proxy::key::header::LengthBytes;
-use hrw_proxy::key::{self, Invalid, KeySource, sni};
+use hrw_proxy::key::{self, Invalid, KeySource, Preamble, sni};
 
 const WIDTHS: [LengthBytes; 2] = [LengthBytes::Two, LengthBytes::Four];
 
