@@ -114,7 +114,7 @@ impl<'a> Text<'a> {
 
     pub fn report(&self, Problem { span, mut message }: Problem) -> ConfigError {
         let location = self.locate(span);
-        // Text pasted from a page or a word processor looks right and fails with a baffling message.
+        // Pasted from a page, such a line looks right, and the parser says that a quote is missing.
         let line = location
             .line
             .and_then(|line| self.content.lines().nth(line - 1));

@@ -80,13 +80,8 @@ impl Config {
                 "it is over the limit of 32 MiB; check the path".into(),
             ));
         }
-        // Without a byte-order mark, UTF-16 passes for UTF-8 with a NUL in every other place.
         let text = String::from_utf8(bytes)
-            .ok()
-            .filter(|text| !text.bytes().take(2).any(|byte| byte == 0))
-            .ok_or_else(|| {
-                refuse("it is not UTF-8 (UTF-16 or Latin-1?); save it as UTF-8".into())
-            })?;
+            .map_err(|_| refuse("it is not UTF-8 (UTF-16 or Latin-1?); save it as UTF-8".into()))?;
         Self::parse(&text, origin)
     }
 

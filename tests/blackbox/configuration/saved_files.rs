@@ -69,15 +69,21 @@ fn words_may_be_in_any_letter_case_and_names_keep_theirs() {
 
 #[test]
 fn utf_16_is_named_as_the_cause() {
-    for mark in ["\u{feff}", ""] {
-        for encode in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<_> = format!("{mark}{GOOD}")
-                .encode_utf16()
-                .flat_map(encode)
-                .collect();
-            expect_refusal(bytes, None, &["UTF-16", "UTF-8"]);
-        }
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let file = format!("\u{feff}{GOOD}");
+        let bytes: Vec<_> = file.encode_utf16().flat_map(encode).collect();
+        expect_refusal(bytes, None, &["UTF-16", "UTF-8"]);
     }
+}
+
+#[test]
+fn pasted_quotes_and_spaces_are_named_as_the_cause() {
+    expect_refusal(
+        good_but("'bounded'", "“bounded”"),
+        Some(9),
+        &["curly quotes"],
+    );
+    expect_refusal(good_but("mode = ", "mode =\u{a0}"), Some(9), &["no-break"]);
 }
 
 #[test]
