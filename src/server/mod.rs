@@ -6,8 +6,11 @@ mod apply;
 mod control;
 mod descriptors;
 mod error;
+mod link;
+mod listeners;
 mod port;
 mod source;
+mod stopping;
 mod upgrade;
 
 use std::collections::BTreeMap;
@@ -30,8 +33,8 @@ use crate::telemetry::log;
 use crate::telemetry::process::{COUNTERS, VERSION};
 use control::Signals;
 use descriptors::Budget;
+use link::Link;
 use port::{Inherited, Port};
-use upgrade::Link;
 
 struct Server {
     source: Source,

@@ -4,28 +4,30 @@
 //! same port, so there is one queue and no client is lost between the two processes.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::AsFd;
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use command_fds::{CommandFdExt, FdMapping};
+use sd_notify::NotifyState;
 use socket2::Socket;
-use tokio::io::AsyncReadExt;
 
-use super::Server;
-use crate::config::Host;
+use super::link::Link;
+use super::stopping::Stage;
+use super::{Server, notify_systemd};
+use crate::config::{Host, Pool};
+use crate::placement::Mode;
 use crate::pool::Directory;
+use crate::telemetry::process::COUNTERS;
 
-/// Set when standard input is a [`Link`].
-const LINK_VARIABLE: &str = "HRW_UPGRADE_LINK";
 const FIRST_PASSED_DESCRIPTOR: i32 = 3;
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
-pub enum UpgradeError {
+enum UpgradeError {
     #[error(
         "it is PID 1, and the container would end when it exits; replace the container instead"
     )]
@@ -45,38 +47,6 @@ pub enum UpgradeError {
     TimedOut,
 }
 
-/// A socket between an old process and its successor, on which the successor sends single bytes.
-pub struct Link(tokio::net::UnixStream);
-
-impl Link {
-    /// The link to the predecessor, if this process was started by an upgrade.
-    pub fn inherited() -> io::Result<Option<Self>> {
-        let stdin = || Self::new(io::stdin().as_fd().try_clone_to_owned()?.into());
-        std::env::var_os(LINK_VARIABLE).map(|_| stdin()).transpose()
-    }
-
-    fn new(stream: UnixStream) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
-        tokio::net::UnixStream::from_std(stream).map(Self)
-    }
-
-    /// Returns whether the other process is still there.
-    pub fn nudge(&self) -> bool {
-        (&*socket2::SockRef::from(&self.0)).write_all(b"!").is_ok()
-    }
-
-    /// Whether the other process is still there.
-    pub fn is_open(&self) -> bool {
-        let peeked = socket2::SockRef::from(&self.0).peek(&mut [MaybeUninit::uninit()]);
-        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
-    }
-
-    /// Waits for a nudge. `false` means that the other process has gone.
-    pub async fn nudged(&mut self) -> bool {
-        self.0.read_u8().await.is_ok()
-    }
-}
-
 /// Killed and reaped if it is dropped before it is ready.
 struct Candidate(Option<Child>);
 
@@ -89,8 +59,41 @@ impl Drop for Candidate {
 }
 
 impl Server {
+    /// Loads the file that the new process has loaded. Returns whether the drain may go on: pinned
+    /// connections that cannot follow could write to one home while new ones read from another.
+    pub(super) async fn follow_successor(&mut self) -> bool {
+        let is_pinned = |pool: &Arc<Pool>| pool.rules.mode == Mode::Pinned;
+        let may_go_on = self.reload().await || !self.config.pools.values().any(is_pinned);
+        if !may_go_on {
+            tracing::warn!(
+                "pinned pools cannot follow the new process; resetting open connections"
+            );
+        }
+        may_go_on
+    }
+
+    /// Returns the link to the new process, if one has taken over.
+    pub(super) async fn upgrade(&self, stage: Stage) -> Option<Link> {
+        let started = match stage {
+            Stage::Serving => self.start_successor().await,
+            _ => Err(UpgradeError::Stopping),
+        };
+        match started {
+            Ok((pid, link)) => {
+                notify_systemd(&[NotifyState::MainPid(pid)]);
+                tracing::info!(pid, "upgraded: the new process has the sockets; draining");
+                Some(link)
+            }
+            Err(error) => {
+                tracing::error!("no upgrade, this process serves on: {error}");
+                COUNTERS.upgrade_failures.fetch_add(1, Relaxed);
+                None
+            }
+        }
+    }
+
     /// Returns the new process's id once it accepts clients.
-    pub(super) async fn start_successor(&self) -> Result<(u32, Link), UpgradeError> {
+    async fn start_successor(&self) -> Result<(u32, Link), UpgradeError> {
         if std::process::id() == 1 {
             return Err(UpgradeError::InitProcess);
         }
@@ -141,12 +144,9 @@ fn spawn<'a>(
             })
         });
     let mappings: Vec<_> = mappings.collect::<io::Result<_>>()?;
-    let (ours, theirs) = UnixStream::pair()?;
-    let link = Link::new(ours)?;
+    let link = Link::to(&mut command)?;
     command
         .env("LISTEN_FDS", mappings.len().to_string())
-        .env(LINK_VARIABLE, "1")
-        .stdin(OwnedFd::from(theirs))
         .fd_mappings(mappings)
         .map_err(io::Error::other)?;
     Ok((command.spawn()?, link))

@@ -1,0 +1,143 @@
+//! Keeping the listeners and the admin port in step with the configuration.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use tokio::runtime::Handle;
+
+use super::port::{Bound, Inherited, Role};
+use super::{Server, ServerError};
+use crate::admin;
+use crate::config::Config;
+use crate::pool::Pool;
+use crate::proxy::{Listener, Route, Stop, accept_clients};
+use crate::telemetry::Tally;
+
+/// The ports that are new in a configuration, bound and not yet in use.
+#[derive(Default)]
+pub struct Opened {
+    pub clients: BTreeMap<SocketAddr, Bound>,
+    pub admin: Option<(SocketAddr, Bound)>,
+}
+
+impl Server {
+    /// A process that has stopped accepting opens no port, but still follows its pools.
+    pub(super) fn open_ports(
+        &self,
+        config: &Config,
+        inherited: &mut Inherited,
+    ) -> Result<Opened, ServerError> {
+        let mut opened = Opened::default();
+        if self.acceptors.is_closed() {
+            return Ok(opened);
+        }
+        for listener in &config.listeners {
+            if !self.ports.contains_key(&listener.address) {
+                let place = (listener.address, &listener.location);
+                let bound = Bound::open(place, Role::Clients, inherited, self.accepting_runtime())?;
+                opened.clients.insert(listener.address, bound);
+            }
+        }
+        if let Some(admin) = &config.admin
+            && self
+                .admin
+                .as_ref()
+                .is_none_or(|(address, _)| *address != admin.address)
+        {
+            let place = (admin.address, &admin.location);
+            let bound = Bound::open(place, Role::Admin, inherited, &Handle::current())?;
+            opened.admin = Some((admin.address, bound));
+        }
+        Ok(opened)
+    }
+
+    fn accepting_runtime(&self) -> &Handle {
+        &self.proxy.workers[0].runtime
+    }
+
+    pub(super) fn install_listeners(
+        &mut self,
+        pools: &BTreeMap<String, Arc<Pool>>,
+        mut new_ports: BTreeMap<SocketAddr, Bound>,
+    ) -> Vec<Arc<Listener>> {
+        let mut old = std::mem::take(&mut self.listeners);
+        for settings in &Arc::clone(&self.config).listeners {
+            let route = Arc::new(Route {
+                settings: Arc::clone(settings),
+                pool: Arc::clone(&pools[&settings.pool]),
+            });
+            if let Some(listener) = old.remove(&settings.address) {
+                if !listener.route.swap(route).settings.behaves_like(settings) {
+                    tracing::info!(
+                        address = listener.name,
+                        pool = settings.pool,
+                        "listener changed"
+                    );
+                }
+                self.listeners.insert(settings.address, listener);
+            } else if let Some(bound) = new_ports.remove(&settings.address) {
+                self.start_listener(route, bound);
+            }
+        }
+        for (address, listener) in old {
+            tracing::info!(address = listener.name, "listener removed");
+            if let Some(port) = self.ports.remove(&address) {
+                port.stop(Stop::Close);
+            }
+        }
+        let in_order = self
+            .config
+            .listeners
+            .iter()
+            .filter_map(|settings| self.listeners.get(&settings.address));
+        in_order.cloned().collect()
+    }
+
+    fn start_listener(&mut self, route: Arc<Route>, bound: Bound) {
+        let address = route.settings.address;
+        tracing::info!(address = %bound.address, pool = route.pool.name, key = route.settings.key.name(), "listening");
+        let listener = Arc::new(Listener {
+            name: bound.address.to_string(),
+            route: ArcSwap::new(route),
+            rejected: Tally::default(),
+        });
+        let port = bound.serve(|acceptor, stop| {
+            let task = accept_clients(
+                Arc::clone(&self.proxy),
+                Arc::clone(&listener),
+                acceptor,
+                stop,
+            );
+            self.acceptors.spawn_on(task, self.accepting_runtime());
+        });
+        self.ports.insert(address, port);
+        self.listeners.insert(address, listener);
+    }
+
+    pub(super) fn install_admin(&mut self, new: Option<(SocketAddr, Bound)>) {
+        if new.is_some() || self.config.admin.is_none() {
+            self.close_admin();
+        }
+        if let Some((address, bound)) = new {
+            tracing::info!(address = %bound.address, "admin port listening");
+            let port = bound.serve(|acceptor, stop| {
+                let proxy = Arc::clone(&self.proxy);
+                self.admin_tasks.spawn(admin::serve(
+                    proxy,
+                    acceptor,
+                    stop,
+                    self.budget.admin_clients,
+                ));
+            });
+            self.admin = Some((address, port));
+        }
+    }
+
+    pub(super) fn close_admin(&mut self) {
+        if let Some((_, port)) = self.admin.take() {
+            port.stop(Stop::Close);
+        }
+    }
+}

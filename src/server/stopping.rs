@@ -1,0 +1,71 @@
+//! The stages between being told to stop and exiting.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use sd_notify::NotifyState;
+use tokio::time::Instant;
+
+use super::link::Link;
+use super::{Server, notify_systemd};
+use crate::proxy::Stop;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Serving,
+    /// Not ready, but accepting until then, for load balancers that are slow to notice.
+    Leaving(Instant),
+    /// Open connections have until then.
+    Draining(Instant),
+}
+
+impl Server {
+    /// The next stage, or `None` to exit now.
+    pub(super) fn told_to_stop(&self, stage: Stage) -> Option<Stage> {
+        let open = self.proxy.gate.counts().open;
+        if self.proxy.draining.swap(true, Relaxed) {
+            tracing::warn!(open, "told to stop again; resetting open connections");
+            return None;
+        }
+        tracing::info!(open, "draining; a second signal stops at once");
+        if stage != Stage::Serving {
+            return Some(stage);
+        }
+        notify_systemd(&[NotifyState::Stopping]);
+        Some(Stage::Leaving(
+            Instant::now() + self.config.process.drain_delay,
+        ))
+    }
+
+    /// Does what is due, and returns the next stage, or `None` when the drain is over.
+    pub(super) fn advance(&mut self, stage: Stage, has_successor: bool) -> Option<Stage> {
+        let (now, open) = (Instant::now(), || self.proxy.gate.counts().open);
+        // An older process hears of the newest one's reloads only through this one.
+        let is_needed = has_successor && self.predecessor.as_ref().is_some_and(Link::is_open);
+        match stage {
+            Stage::Leaving(until) if now >= until => return Some(self.stop_accepting(Stop::Close)),
+            Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 && !is_needed => {
+                return None;
+            }
+            Stage::Draining(until) if now >= until => {
+                tracing::warn!(
+                    open = open(),
+                    "drain_timeout has passed; resetting open connections"
+                );
+                return None;
+            }
+            _ => {}
+        }
+        Some(stage)
+    }
+
+    pub(super) fn stop_accepting(&mut self, how: Stop) -> Stage {
+        std::mem::take(&mut self.ports)
+            .into_values()
+            .for_each(|port| port.stop(how));
+        self.acceptors.close();
+        if how == Stop::HandOver {
+            self.close_admin();
+        }
+        Stage::Draining(Instant::now() + self.config.process.drain_timeout)
+    }
+}
