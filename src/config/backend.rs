@@ -71,6 +71,13 @@ pub enum Query {
     Addresses(Host, u16),
 }
 
+impl Query {
+    pub fn name(&self) -> &Host {
+        let (Self::Srv(name) | Self::Addresses(name, _)) = self;
+        name
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(
     deny_unknown_fields,

@@ -71,8 +71,8 @@ impl Directory {
 
     /// A name that `config` uses, for which this has an answer and `fresh` has none.
     pub fn forgotten_by(&self, fresh: &Self, config: &Config) -> Option<Host> {
-        let mut services = self.services.keys();
-        let service = services.find(|name| !fresh.services.contains_key(name));
+        let service = Self::service_names(config)
+            .find(|name| self.services.contains_key(name) && !fresh.services.contains_key(name));
         let mut hosts = fresh.host_names(config).into_iter();
         let is_lost = |host: &Host| self.knows_host(host) && !fresh.knows_host(host);
         service.cloned().or_else(|| hosts.find(is_lost))
@@ -108,9 +108,23 @@ impl Directory {
         self.ips.retain(|host, _| hosts.contains(host));
     }
 
-    /// `None` for a pinned pool with a source that has never answered: ranking only some of its
-    /// backends would give keys other homes than the other replicas do.
+    /// A source that has never answered, if the pool is pinned: ranking only some of its backends would
+    /// give keys other homes than the other replicas do.
+    pub fn awaited_by<'a>(&self, pool: &'a config::Pool) -> Option<&'a Host> {
+        let has_answered = |query: &Query| match query {
+            Query::Srv(name) => self.services.contains_key(name),
+            Query::Addresses(host, _) => self.knows_host(host),
+        };
+        let mut queries = pool.discover.iter().map(|source| &source.query);
+        let silent = queries.find(|query| !has_answered(query))?;
+        (pool.rules.mode == Mode::Pinned).then(|| silent.name())
+    }
+
+    /// `None` while the pool awaits a source.
     pub fn roster(&self, pool: &config::Pool) -> Option<Roster> {
+        if self.awaited_by(pool).is_some() {
+            return None;
+        }
         let mut backends = pool.backends.clone();
         let mut ranking = pool.ranking.clone();
         if !pool.discover.is_empty() {
@@ -120,9 +134,6 @@ impl Directory {
                 .collect();
             for source in &pool.discover {
                 let found = self.discovered(source);
-                if found.is_empty() && pool.rules.mode == Mode::Pinned {
-                    return None;
-                }
                 if backends.len() + found.len() > MAX_BACKENDS {
                     tracing::warn!(?source.query, "ignoring an answer that would make a pool too large");
                     continue;

@@ -99,6 +99,10 @@ impl Pool {
         self.members.lock().stop_probes();
     }
 
+    pub fn has_members(&self) -> bool {
+        !self.members.lock().states.is_empty()
+    }
+
     /// In pinned mode, the only backend that may serve the key.
     pub fn pinned_home(&self, key: KeyHash) -> Option<Arc<Backend>> {
         let members = self.members.lock();

@@ -65,12 +65,17 @@ impl Source {
     }
 
     pub(super) fn load(&mut self) -> Result<Config, ConfigError> {
+        if let Kind::File(path) = &self.kind {
+            self.loaded = Stamp::of(path);
+        }
+        self.peek()
+    }
+
+    /// Reads the configuration, and leaves a change to it still to be noticed.
+    pub(super) fn peek(&self) -> Result<Config, ConfigError> {
         let mut config = match &self.kind {
             Kind::Flags(text) => Config::parse(text, Origin::Flags)?,
-            Kind::File(path) => {
-                self.loaded = Stamp::of(path);
-                Config::load(path)?
-            }
+            Kind::File(path) => Config::load(path)?,
         };
         let Overrides {
             workers,

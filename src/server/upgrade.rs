@@ -35,8 +35,8 @@ enum UpgradeError {
     #[error("it is already stopping")]
     Stopping,
     #[error(
-        "{} does not resolve now, and a new process would lack its last good answer; mend DNS, or \
-         reload without the name", .0.as_str()
+        "{} does not resolve now, and a new process would lack backends that this one has; mend \
+         DNS, or take the name out of the file", .0.as_str()
     )]
     Unresolved(Host),
     #[error("cannot run {program:?}: {error}")]
@@ -97,16 +97,29 @@ impl Server {
         if std::process::id() == 1 {
             return Err(UpgradeError::InitProcess);
         }
-        let mut fresh = Directory::default();
-        fresh.update(self.look_up_new(&self.config, &fresh).await, &self.config);
-        if let Some(name) = self.directory.forgotten_by(&fresh, &self.config) {
-            return Err(UpgradeError::Unresolved(name));
-        }
+        self.check_names().await?;
         // In the file's order, which is how sockets bound to port 0 are told apart.
         let listeners = self.config.listeners.iter();
         let ports = listeners.filter_map(|listener| self.ports.get(&listener.address));
         let ports = ports.chain(self.admin.iter().map(|(_, port)| port));
         run_again(ports.map(|port| &port.socket)).await
+    }
+
+    /// A new process has only what DNS says now, and must not lose backends that this one has.
+    async fn check_names(&self) -> Result<(), UpgradeError> {
+        // A file that this version cannot read may be meant for the new one.
+        let config = (self.source.peek()).map_or_else(|_| Arc::clone(&self.config), Arc::new);
+        let mut fresh = Directory::default();
+        fresh.update(self.look_up_new(&config, &fresh).await, &config);
+        if let Some(name) = self.directory.forgotten_by(&fresh, &config) {
+            return Err(UpgradeError::Unresolved(name));
+        }
+        let topology = self.proxy.topology.load();
+        let serving = topology.pools.iter().filter(|pool| pool.has_members());
+        let awaited = serving
+            .filter_map(|pool| config.pools.get(&pool.name))
+            .find_map(|settings| fresh.awaited_by(settings));
+        awaited.map_or(Ok(()), |name| Err(UpgradeError::Unresolved(name.clone())))
     }
 }
 

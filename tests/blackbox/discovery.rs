@@ -237,3 +237,25 @@ fn an_upgrade_waits_until_the_names_in_use_resolve_again() {
     proxy.upgrade();
     assert_eq!(proxy.backend_of("key"), "a");
 }
+
+#[test]
+fn an_upgrade_waits_for_a_pinned_pools_new_source() {
+    let backend = Mock::named("a");
+    let mut dns = Dns::start(&[]);
+    let config = dns.add_to(Config::pinned().backend("a", backend.address));
+    let (proxy, with_source) = (Proxy::start(&config), config.pool(SRV));
+    let expect_refusal = || {
+        let line = proxy.try_upgrade().unwrap_err();
+        assert!(line.contains("_cache._tcp.test does not resolve"), "{line}");
+        assert_eq!(proxy.backend_of("key"), "a");
+    };
+    // The new process reads the file, whether or not this one has.
+    proxy.rewrite(&with_source);
+    expect_refusal();
+    proxy.reload(&with_source);
+    expect_refusal();
+
+    dns.serve(&service("pod.test", &backend, 0, 1));
+    proxy.upgrade();
+    proxy.wait_for_metric("hrw_pool_backends", &[], 2.0);
+}
