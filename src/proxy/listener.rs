@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use socket2::Socket;
@@ -18,6 +19,9 @@ use crate::telemetry::outcome::Rejected;
 
 /// More than the kernel queues by default. It bounds a sweep while clients keep coming.
 const MAX_SWEPT: usize = 8192;
+/// How long a closing port stays open for queued clients that find the gate full. Until it closes,
+/// more join them, when a refusal would send them to another replica.
+const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A port. It lasts as long as its address stays in the configuration.
 pub struct Listener {
@@ -36,7 +40,7 @@ pub struct Route {
 /// What becomes of clients that are queued when accepting stops.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    /// They are served, since closing the socket would reset them.
+    /// They are served if there is room, since closing the socket would reset them.
     Close,
     /// They are left to the process that now has the socket.
     HandOver,
@@ -51,30 +55,43 @@ pub async fn accept_clients(
 ) {
     let queued = || std::iter::from_fn(|| acceptor.try_accept().ok()).take(MAX_SWEPT);
     // Clients that queued on systemd's socket before we had it have inherited none of our options.
-    for client in queued() {
-        let _ = net::prepare_for_relay(&client.0);
-        dispatch(&proxy, &listener, client).await;
-    }
-    let stop = loop {
+    let mut early = queued()
+        .inspect(|client| _ = net::prepare_for_relay(&client.0))
+        .fuse();
+    let (stop, mut held) = loop {
+        let client = match early.next() {
+            Some(client) => client,
+            None => tokio::select! {
+                biased;
+                stop = &mut stop => break (stop, None),
+                client = acceptor.accept() => client,
+            },
+        };
         tokio::select! {
             biased;
-            stop = &mut stop => break stop,
-            client = acceptor.accept() => dispatch(&proxy, &listener, client).await,
+            () = proxy.gate.enter() => dispatch(&proxy, &listener, client),
+            stop = &mut stop => break (stop, Some(client)),
         }
     };
     if stop == Ok(Stop::Close) {
-        for client in queued() {
-            dispatch(&proxy, &listener, client).await;
-        }
+        let sweep = async {
+            for client in held.take().into_iter().chain(queued()) {
+                proxy.gate.enter().await;
+                dispatch(&proxy, &listener, client);
+            }
+        };
+        let _ = tokio::time::timeout(SWEEP_TIMEOUT, sweep).await;
+    }
+    drop(acceptor);
+    // A client that has been accepted cannot be handed over.
+    if let Some(client) = held {
+        proxy.gate.enter().await;
+        dispatch(&proxy, &listener, client);
     }
 }
 
-async fn dispatch(
-    proxy: &Arc<Proxy>,
-    listener: &Arc<Listener>,
-    (socket, peer): (Socket, SocketAddr),
-) {
-    proxy.gate.enter().await;
+/// Starts serving a client that has a place at the gate.
+fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): (Socket, SocketAddr)) {
     // Connections live long and never move, so each goes to the worker that has the fewest. A tie
     // goes to the first, which is this thread.
     if let Some(worker) = proxy

@@ -53,6 +53,24 @@ fn clients_that_are_queued_at_the_signal_are_served() {
 }
 
 #[test]
+fn the_port_closes_although_clients_wait_at_max_connections() {
+    let backend = Mock::named("a");
+    let config =
+        (Config::bounded().process("drain_timeout = '1h'")).set("limits", "max_connections = 1");
+    let proxy = Proxy::start(config.backend("a", backend.address));
+    let (mut held, _) = proxy.greeted("key");
+    let waiting = [(); 2].map(|()| proxy.connect("key"));
+    proxy.signal(Signal::TERM);
+    for mut client in waiting {
+        client.expect_reset();
+    }
+    assert!(try_connect(proxy.address).is_err());
+    held.expect_echo();
+    drop(held);
+    assert!(proxy.wait_for_exit().success());
+}
+
+#[test]
 fn connections_that_outlast_the_deadline_are_reset() {
     let backend = Mock::named("a");
     let proxy = start(&backend, "drain_timeout = '100ms'");
