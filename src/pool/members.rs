@@ -75,12 +75,18 @@ impl Members {
         let mut old_states: Vec<_> = self.states.drain(..).map(Some).collect();
         let old_index =
             |backend: &config::Backend| self.indexes.get(&*backend.member.name).copied();
+        // For each backend that stays, its old weight as a part of its new one.
+        let ratios = roster.backends.iter().filter_map(|backend| {
+            Some(weight_ratio(
+                &old_roster.backends[old_index(backend)?],
+                backend,
+            ))
+        });
+        let highest_ratio = ratios.reduce(f64::max);
+        // Growth that they all share moves no key, and a ramp would only shrink their `min_share`.
+        let shared_ratio = highest_ratio.map_or(1.0, |ratio| ratio.min(1.0));
         // Slow start protects the backends that stay. In a pool that is all new there are none.
-        let some_stay = roster
-            .backends
-            .iter()
-            .any(|backend| old_index(backend).is_some());
-        let slow_start = if some_stay {
+        let slow_start = if highest_ratio.is_some() {
             settings.slow_start
         } else {
             Duration::ZERO
@@ -91,7 +97,7 @@ impl Members {
                 .and_then(|index| Some((old_states[index].take()?, &old_roster.backends[index])));
             let mut state = match old {
                 Some((mut state, before)) => {
-                    let kept = before.member.weight.get() / backend.member.weight.get();
+                    let kept = weight_ratio(before, backend) / shared_ratio;
                     if before.drain && !backend.drain {
                         state.ramp = Ramp::starting(0.0, now, slow_start);
                     } else if kept < 1.0 {
@@ -173,4 +179,8 @@ impl Members {
         };
         self.balancer.set_condition(index, condition);
     }
+}
+
+fn weight_ratio(before: &config::Backend, after: &config::Backend) -> f64 {
+    before.member.weight.get() / after.member.weight.get()
 }

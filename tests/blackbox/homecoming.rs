@@ -14,6 +14,23 @@ fn ramp(proxy: &Proxy, index: usize) -> f64 {
 }
 
 #[test]
+fn only_a_backend_that_gains_weight_on_the_others_starts_slowly() {
+    let backend = Mock::named("any");
+    let weighted = |a: u32, b: u32| {
+        (Config::bounded().pool("slow_start = '1h'"))
+            .backend_with("a", backend.address, format!("weight = {a}"))
+            .backend_with("b", backend.address, format!("weight = {b}"))
+    };
+    let proxy = Proxy::start(weighted(1, 2));
+    proxy.reload(weighted(100, 200));
+    assert_eq!(proxy.metrics().values("hrw_backend_cap", &[]), [20.0; 2]);
+
+    proxy.reload(weighted(200, 1600));
+    assert_eq!(ramp(&proxy, 0), 1.0);
+    assert!((0.25..0.3).contains(&ramp(&proxy, 1)));
+}
+
+#[test]
 fn a_backend_that_joins_under_load_starts_slowly_and_takes_no_other_keys() {
     let fleet = NamedFleet::start(&[("a", 1.0), ("b", 1.0), ("c", 1.0)]);
     let config = fleet.add_to(Config::bounded().pool("slow_start = '1h'"));
