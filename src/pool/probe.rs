@@ -18,13 +18,23 @@ const MAX_REPLY_BYTES: usize = 256;
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error(transparent)]
-    Dial(#[from] DialError),
+    Dial(DialError),
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("no answer within the probe's timeout")]
     TimedOut,
     #[error("it answered \"{}\"", .0.escape_ascii())]
     Answered(Vec<u8>),
+}
+
+impl From<DialError> for Failure {
+    /// The dial's own message for a timeout names `connect_timeout`, which probes do not use.
+    fn from(error: DialError) -> Self {
+        match error {
+            DialError::TimedOut => Self::TimedOut,
+            error => Self::Dial(error),
+        }
+    }
 }
 
 fn healthy_interval(rules: &config::Health, backends: usize) -> Duration {
