@@ -22,7 +22,8 @@ use crate::config::Choice;
 const EXAMPLES: &str = "\
 Examples:
   hrw-proxy demo
-  hrw-proxy run --mode bounded --backend a=10.0.0.1:11211 --backend b=10.0.0.2:11211,weight=2
+  hrw-proxy run --mode bounded --probe memcached \\
+      --backend a=10.0.0.1:11211 --backend b=10.0.0.2:11211,weight=2
   hrw-proxy run --config /etc/hrw-proxy/config.toml
   hrw-proxy route --config /etc/hrw-proxy/config.toml tenant-42";
 
