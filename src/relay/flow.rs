@@ -13,7 +13,7 @@ const STREAM_BYTES: usize = 32 << 10;
 /// How many small reads in a row end a stream. A large reply's tail is often one.
 const STREAM_CREDIT: u8 = 3;
 /// How much one flow moves before the worker's other connections get their turn.
-const TURN_BYTES: usize = 128 << 10;
+const TURN_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
