@@ -26,7 +26,7 @@ pub struct Options {
     /// Rounds. [default: 5, or fewer if a run with default --seconds would pass its time limit]
     #[arg(long, short = 'n', value_parser = clap::value_parser!(u16).range(1..))]
     repeats: Option<u16>,
-    /// The length of one trial, or of `hold`. [default: about 0.5, or 30 for `hold`]
+    /// The length of a turn, an operation's trial, or `hold`. [default: 0.05, 0.5 and 30]
     #[arg(long, short, value_parser = seconds)]
     pub seconds: Option<Duration>,
     /// Where the Markdown, JSON and SVG go.

@@ -106,7 +106,7 @@ impl Results {
     pub fn publish(&self, stem: &Path, tables: &str) -> Result<()> {
         let rounds = self.trials.iter().map(|trial| trial.round + 1).max();
         let mut report = format!(
-            "{}. {}. Each figure is a median, with the range in brackets. Rounds: {}.\n{tables}",
+            "{}. {}. Each figure is a median, with the quartiles in brackets. Samples: {}.\n{tables}",
             self.machine,
             self.versions.join(", "),
             rounds.unwrap_or(0),
@@ -138,6 +138,7 @@ pub fn save(path: &Path, text: &str) -> Result<()> {
     Ok(())
 }
 
+/// The median, and the bounds of the middle half.
 #[derive(Clone, Copy)]
 pub struct Spread {
     pub least: f64,
@@ -150,8 +151,8 @@ impl Spread {
         let mut values: Vec<_> = values.collect();
         values.sort_by(f64::total_cmp);
         Some(Self {
-            least: *values.first()?,
-            most: *values.last()?,
+            least: *values.get(values.len() / 4)?,
+            most: values[values.len() - 1 - values.len() / 4],
             median: values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]),
         })
     }

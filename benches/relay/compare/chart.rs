@@ -33,7 +33,7 @@ pub fn render(standings: &Standings) -> String {
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="{INK}">
 <title>The cost of hrw-proxy, HAProxy and nginx on each workload</title>
 <text x="8" y="20" font-size="16" font-weight="600">Cost on one core: shorter is better</text>
-<text x="8" y="39">Bars are medians and lines are ranges. Each panel has its own scale. The floor is a bare epoll relay.</text>
+<text x="8" y="39">Bars are medians and lines join the quartiles. Each panel has its own scale. The floor is a bare epoll relay.</text>
 "#
     );
     for (index, row) in standings.rows.iter().enumerate() {

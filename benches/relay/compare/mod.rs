@@ -2,16 +2,21 @@
 
 mod chart;
 mod redis;
+mod rota;
 pub mod rows;
 mod standings;
 mod tables;
 mod trial;
 
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail};
 
 use self::{
+    rota::Rota,
     rows::{Row, Work},
     standings::Standings,
     trial::Trial,
@@ -19,11 +24,13 @@ use self::{
 use crate::{
     contestant::{self, Contestant, Program},
     options::{Options, rotated, select},
-    results::{Metric, Results, figure, save},
-    system::{Cores, isolated},
+    results::{Metric, Results, Sample, figure, save},
+    system::{Cores, isolated, joined},
 };
 
-const TRIAL: Duration = Duration::from_millis(400);
+const TURN: Duration = Duration::from_millis(50);
+/// For each contestant in each round.
+const TURNS: usize = 8;
 const BUDGET: Duration = Duration::from_secs(350);
 
 fn entrants(options: &Options) -> Result<(Vec<Row>, Vec<Contestant>)> {
@@ -36,7 +43,7 @@ fn entrants(options: &Options) -> Result<(Vec<Row>, Vec<Contestant>)> {
 pub fn run(options: &Options, cores: Cores) -> Result<()> {
     let (rows, contestants) = entrants(options)?;
     let mut results = Results::new(&contestants)?;
-    let duration = options.seconds.unwrap_or(TRIAL);
+    let duration = options.seconds.unwrap_or(TURN);
     check_hashing(&contestants, cores)?;
     options.each_round(BUDGET, |round| {
         for row in &rows {
@@ -49,14 +56,22 @@ pub fn run(options: &Options, cores: Cores) -> Result<()> {
                 row.suits(one) || (is_named(one) && one.program != Program::Direct)
             };
             let entered: Vec<_> = contestants.iter().filter(takes_part).collect();
+            let entered: Vec<_> = rotated(&entered, round).copied().collect();
             let started = Instant::now();
-            for contestant in rotated(&entered, round) {
-                let outcome = isolated(cores, || {
-                    let mut trial = Trial::start(row, contestant, cores)?;
-                    trial.warm_up(duration)?;
-                    trial.measure(duration, true)
-                });
-                results.record(row.name, &contestant.name, round, outcome);
+            for group in entered.chunks(row.contestants_at_once()) {
+                for (contestant, outcome) in
+                    group.iter().zip(take_turns(row, group, cores, duration))
+                {
+                    let mut record = |turn, sample| {
+                        results.record(row.name, &contestant.name, round * TURNS + turn, sample);
+                    };
+                    match outcome {
+                        Ok(samples) => (0..)
+                            .zip(samples)
+                            .for_each(|(turn, sample)| record(turn, Ok(sample))),
+                        Err(error) => record(0, Err(error)),
+                    }
+                }
             }
             eprintln!(
                 "round {}: {} took {:.1?}",
@@ -74,6 +89,44 @@ pub fn run(options: &Options, cores: Cores) -> Result<()> {
     let stem = options.output.join("compare");
     save(&stem.with_extension("svg"), &chart::render(&standings))?;
     results.publish(&stem, &tables::render(&standings))
+}
+
+/// Starts the whole group, each in a namespace of its own, and measures its members in turns.
+fn take_turns(
+    row: &Row,
+    group: &[&Contestant],
+    cores: Cores,
+    duration: Duration,
+) -> Vec<Result<Vec<Sample>>> {
+    let (turns, duration) = match row.work {
+        Work::Idle { .. } => (1, duration),
+        Work::Requests { .. } => (TURNS, duration),
+        // Long enough for a 99th percentile, or to outweigh the start of `redis-benchmark`.
+        Work::BesideBulk { .. } => (TURNS, duration * 2),
+        Work::Redis => (TURNS, duration * 4),
+    };
+    let rota = &Rota::new(group.len());
+    let compete = move |member: usize| {
+        let turn = rota.wait_for_turn(member);
+        isolated(cores, || {
+            let mut trial = Trial::start(row, group[member], cores)?;
+            trial.warm_up(duration * TURNS as u32)?;
+            let samples = (0..turns).map(|_| {
+                turn.pass();
+                trial.measure(duration, true)
+            });
+            let samples = samples.collect();
+            // Closing down must not disturb those who have yet to take their last turn.
+            turn.pass();
+            samples
+        })
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..group.len())
+            .map(|member| scope.spawn(move || compete(member)))
+            .collect();
+        threads.into_iter().map(joined).collect()
+    })
 }
 
 fn check_hashing(contestants: &[Contestant], cores: Cores) -> Result<()> {

@@ -75,6 +75,7 @@ impl Redis {
         let statistics = self.client("redis-cli", self.address, "info stats", PATIENCE)?;
         let hits: usize = system::field(&statistics, "keyspace_hits")?.parse()?;
         ensure!(hits >= gets, "Redis counted {hits} hits for {gets} GETs");
+        self.client("redis-cli", self.address, "config resetstat", PATIENCE)?;
         Ok(())
     }
 }

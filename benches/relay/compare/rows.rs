@@ -106,6 +106,14 @@ impl Row {
         }
     }
 
+    /// The tool holds both ends of every connection, and has descriptors for only one crowd.
+    pub fn contestants_at_once(&self) -> usize {
+        match self.heaviest_stream().connections {
+            ..1000 => usize::MAX,
+            _ => 1,
+        }
+    }
+
     /// Whether the contestant has a chance of being its program's best here.
     pub fn suits(&self, contestant: &Contestant) -> bool {
         let is_idle = matches!(self.work, Work::Idle { .. });

@@ -57,7 +57,7 @@ fn leads(standings: &Standings, build: &Contestant) -> String {
     heads.extend(first.map(|one| one.name.as_str()));
     table(
         &format!("How far {} leads", build.name),
-        "The other's cost divided by ours in the same round: above 1, ours is lower. \
+        "The other's cost divided by ours in the same lap of turns: above 1, ours is lower. \
          The figure after ✓ (met) or ✗ (missed) is the target.",
         1,
         &heads,

@@ -1,0 +1,54 @@
+//! Threads that run one at a time, in a fixed circle.
+//!
+//! A shared machine's speed can change by half within a second. Contestants that take short turns
+//! meet nearly the same machine, which trials run one after the other do not.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex};
+
+pub struct Rota {
+    /// Whoever is first is running.
+    queue: Mutex<VecDeque<usize>>,
+    moved: Condvar,
+}
+
+/// The right to run. Dropping it leaves the circle.
+pub struct Turn<'a> {
+    rota: &'a Rota,
+    member: usize,
+}
+
+impl Rota {
+    pub fn new(members: usize) -> Self {
+        Self {
+            queue: Mutex::new((0..members).collect()),
+            moved: Condvar::new(),
+        }
+    }
+
+    pub fn wait_for_turn(&self, member: usize) -> Turn<'_> {
+        self.wait(member);
+        Turn { rota: self, member }
+    }
+
+    fn wait(&self, member: usize) {
+        let queue = self.queue.lock().unwrap();
+        drop(self.moved.wait_while(queue, |queue| queue[0] != member));
+    }
+}
+
+impl Turn<'_> {
+    /// Lets everyone else run once.
+    pub fn pass(&self) {
+        self.rota.queue.lock().unwrap().rotate_left(1);
+        self.rota.moved.notify_all();
+        self.rota.wait(self.member);
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.rota.queue.lock().unwrap().pop_front();
+        self.rota.moved.notify_all();
+    }
+}
