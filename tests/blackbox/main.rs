@@ -14,6 +14,7 @@ mod discovery;
 mod drain;
 mod exposition;
 mod failover;
+mod handbook;
 mod health;
 mod homecoming;
 mod key_sources;
