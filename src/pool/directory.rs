@@ -154,7 +154,7 @@ impl Directory {
         Some(Roster {
             addresses: backends
                 .iter()
-                .map(|backend| Arc::new(self.resolve(&backend.address)))
+                .map(|backend| Arc::new(self.resolve(&backend.address, pool.rules.mode)))
                 .collect(),
             backends,
             ranking,
@@ -200,11 +200,18 @@ impl Directory {
             .map(move |&ip| SocketAddr::new(ip, port))
     }
 
-    fn resolve(&self, address: &Address) -> Vec<Arc<SockAddr>> {
+    fn resolve(&self, address: &Address, mode: Mode) -> Vec<Arc<SockAddr>> {
         let shared = |address: SocketAddr| Arc::new(address.into());
         match address {
             Address::Ip(address) => vec![shared(*address)],
-            Address::Host(host, port) => self.with_port(host, *port).map(shared).collect(),
+            Address::Host(host, port) => {
+                let mut addresses: Vec<_> = self.with_port(host, *port).collect();
+                // Two addresses of one family may be two servers, and a pinned key must have one.
+                if mode == Mode::Pinned {
+                    addresses.dedup_by_key(|address| address.is_ipv4());
+                }
+                addresses.into_iter().map(shared).collect()
+            }
             Address::Unix(path) => SockAddr::unix(path).into_iter().map(Arc::new).collect(),
         }
     }

@@ -201,6 +201,21 @@ fn each_address_of_a_name_is_a_backend_and_a_listed_one_takes_its_place() {
 }
 
 #[test]
+fn only_bounded_mode_moves_on_to_a_names_second_server() {
+    let dead = refusing();
+    let second = Mock::named_at(sibling(dead), "second");
+    let records = [dead, second.address].map(|at| format!("host-record=two.test,{}", at.ip()));
+    let dns = Dns::start(&records);
+    let with_backend =
+        |config: Config| dns.add_to(config.backend("a", with_port("two.test", &second)));
+
+    let proxy = Proxy::start(with_backend(Config::bounded()));
+    assert_eq!(proxy.backend_of("key"), "second");
+    let proxy = Proxy::start(with_backend(Config::pinned()));
+    proxy.connect("key").expect_reset();
+}
+
+#[test]
 fn a_pinned_pool_serves_nobody_until_every_source_has_answered() {
     let (listed, found) = (Mock::named("listed"), Mock::named("found"));
     let mut dns = Dns::start(&[]);
