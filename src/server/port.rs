@@ -1,7 +1,7 @@
 //! Listening sockets: bound afresh or inherited, and the task that accepts on each.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 
 use listenfd::ListenFd;
 use socket2::Socket;
@@ -38,8 +38,8 @@ impl Inherited {
     fn claim(&mut self, wanted: SocketAddr) -> Option<Socket> {
         // systemd's `ListenStream=7400` binds `[::]`, which serves a configured `0.0.0.0` too.
         let serves = |bound: SocketAddr| {
-            let both_any = bound.ip().is_unspecified() && wanted.ip().is_unspecified();
-            (both_any || bound.ip() == wanted.ip()) && [0, bound.port()].contains(&wanted.port())
+            let covers = bound.ip() == Ipv6Addr::UNSPECIFIED && wanted.ip().is_unspecified();
+            (covers || bound.ip() == wanted.ip()) && [0, bound.port()].contains(&wanted.port())
         };
         let index = self.0.iter().position(|&(bound, _)| serves(bound))?;
         Some(self.0.remove(index).1)
