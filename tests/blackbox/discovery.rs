@@ -168,7 +168,9 @@ fn an_srv_answer_too_long_for_a_datagram_is_read_whole() {
     let backend = Mock::named("any");
     let records = (0..150).flat_map(|pod| service(&format!("pod-{pod}.test"), &backend, 0, 1));
     let dns = Dns::start(&records.collect::<Vec<_>>());
-    let proxy = Proxy::start(dns.add_to(Config::pinned().pool(SRV)));
+    // On a busy machine some targets resolve only after the start, and no probe would undo an ejection.
+    let config = Config::pinned().pool(SRV).health("eject_after = 1000000");
+    let proxy = Proxy::start(dns.add_to(config));
     proxy.wait_for_metric("hrw_pool_backends", &[], 150.0);
     eventually("its target resolves", || {
         proxy.connect("key").try_line().is_ok()
