@@ -17,6 +17,20 @@ pub fn flat(weights: &[f64]) -> Ranking {
     Ranking::new(weights.iter().enumerate().map(member).collect(), Vec::new()).unwrap()
 }
 
+pub fn member(name: &str, value: f64, tier: &str) -> Member {
+    Member {
+        tier: Some(tier.into()),
+        ..Member::new(name, weight(value))
+    }
+}
+
+pub fn tier(name: &str, value: f64) -> Tier {
+    Tier {
+        name: name.into(),
+        weight: weight(value),
+    }
+}
+
 /// Equal tiers of equal members.
 pub fn tiered(tiers: usize, each: usize) -> Ranking {
     let tier = |number: usize| format!("tier-{number}");
@@ -45,6 +59,29 @@ pub fn keys_of(ranking: &Ranking, index: usize) -> impl Iterator<Item = KeyHash>
     (0..)
         .map(key)
         .filter(move |&key| ranking.home(key) == Some(index))
+}
+
+pub fn down() -> Condition {
+    Condition {
+        up: false,
+        ..Condition::default()
+    }
+}
+
+pub fn ramping(ramp: f64) -> Condition {
+    Condition {
+        ramp,
+        ..Condition::default()
+    }
+}
+
+/// Bounded mode with these two settings.
+pub fn rules(epsilon: f64, min_share: u32) -> Rules {
+    Rules {
+        epsilon: Epsilon::Fixed(epsilon),
+        min_share,
+        ..Rules::new(Mode::Bounded)
+    }
 }
 
 /// A balancer with its own random numbers.

@@ -2,11 +2,14 @@
 
 mod admission;
 mod allocation;
+mod extremes;
 mod fleets;
 mod golden;
 mod known_results;
+mod loads;
 mod membership;
 mod model;
 mod movement;
+mod overflow;
 mod ranking;
 mod simulator;

@@ -22,11 +22,22 @@ fn a_newcomer_takes_its_share_and_nothing_else_moves() {
 
 #[test]
 fn scaling_every_weight_moves_nothing() {
-    let (before, after) = (flat(&[1.0, 3.0, 7.0]), flat(&[0.1, 0.3, 0.7]));
-    assert_eq!(
-        (before.moved_share(&after), before.flows(&after, 9)),
-        (0.0, Some(Vec::new()))
-    );
+    let weights = [1.0, 3.0, 7.0, 11.0, 13.0, 0.3];
+    for factor in (1..50).map(|tenths| f64::from(tenths) / 10.0) {
+        let (before, after) = (flat(&weights), flat(&weights.map(|weight| weight * factor)));
+        assert_eq!(
+            (before.moved_share(&after), before.flows(&after, 99)),
+            (0.0, Some(Vec::new())),
+            "times {factor}"
+        );
+    }
+}
+
+#[test]
+fn the_largest_flow_comes_first() {
+    let flows = flat(&[2.0, 1.0, 3.0]).flows(&flat(&[2.0, 1.0, 3.0, 1.0]), 9);
+    let sources: Vec<_> = flows.unwrap().iter().map(|flow| flow.from).collect();
+    assert_eq!(sources, [2, 0, 1]);
 }
 
 #[test]

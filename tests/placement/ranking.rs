@@ -94,20 +94,6 @@ fn keys_spread_by_weight() {
     assert_shares(&flat(&[1.0, 3.1]), &[1.0 / 4.1, 3.1 / 4.1]);
 }
 
-fn member(name: &str, value: f64, tier: &str) -> Member {
-    Member {
-        tier: Some(tier.into()),
-        ..Member::new(name, weight(value))
-    }
-}
-
-fn tier(name: &str, value: f64) -> Tier {
-    Tier {
-        name: name.into(),
-        weight: weight(value),
-    }
-}
-
 #[test]
 fn a_member_gets_its_part_of_its_tier_and_an_empty_tier_gets_nothing() {
     let members = vec![
