@@ -141,3 +141,42 @@ impl Drop for Late<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Connections that have been late since these times, with tickets from 0.
+    fn late_since(times: &[Instant]) -> State {
+        let late = times.iter().map(|&since| (since, oneshot::channel().0));
+        State {
+            late: (0..).zip(late).collect(),
+            ..State::default()
+        }
+    }
+
+    fn left_after_evicting(state: &mut State, now: Instant) -> Vec<u64> {
+        state.evict_one(now);
+        state.late.keys().copied().collect()
+    }
+
+    #[test]
+    fn the_oldest_is_evicted_after_its_grace_and_the_next_only_once_it_has_left() {
+        let start = Instant::now();
+        let mut state = late_since(&[start; 2]);
+        assert_eq!(left_after_evicting(&mut state, start + GRACE / 2), [0, 1]);
+        assert_eq!(left_after_evicting(&mut state, start + GRACE), [1]);
+        assert_eq!(left_after_evicting(&mut state, start + GRACE * 2), [1]);
+    }
+
+    #[test]
+    fn a_flood_suspends_the_grace_until_it_is_over() {
+        let start = Instant::now();
+        let (flood, calm) = (start + GRACE, start + GRACE * 3);
+        let mut state = late_since(&[start, flood, calm]);
+        for (now, left) in [(flood, &[1, 2][..]), (flood, &[2]), (calm, &[2])] {
+            assert_eq!(left_after_evicting(&mut state, now), left);
+            state.leaving = 0;
+        }
+    }
+}

@@ -7,6 +7,8 @@ mod flow;
 #[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
 mod pipe;
 mod scratch;
+#[cfg(test)]
+mod tests;
 
 use std::net::Shutdown;
 use std::task::{Context, Poll};

@@ -63,7 +63,10 @@ fn the_tail_of_many_tiny_segments_arrives(link: &Link) {
         receiver.expect_bytes([&bulk[..], &tail, &tail].concat());
         // No later segment comes to wake the proxy this time.
         transfer(&mut sender, &mut receiver, 256 * KIB);
-        link.at_once(|| send_tiny(&mut sender, &tail));
+        link.at_once(|| {
+            send_tiny(&mut sender, &tail);
+            deliver(&mut sender, "");
+        });
         receiver.expect_bytes(&tail);
     });
 }

@@ -1,7 +1,7 @@
 //! What happens to a byte stream, on each of the relay's paths.
 
 use std::io::{ErrorKind, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
@@ -27,7 +27,9 @@ macro_rules! on_every_path {
 }
 
 mod endings;
+mod failures;
 mod flow;
+mod moves;
 mod reuse;
 mod timeouts;
 
@@ -148,6 +150,20 @@ fn unacknowledged(stream: &TcpStream) -> usize {
 fn deliver(stream: &mut TcpStream, bytes: impl AsRef<[u8]>) {
     stream.send(bytes);
     eventually("the bytes are acknowledged", || unacknowledged(stream) == 0);
+}
+
+/// The fields of each line in `/proc/net/tcp` for a socket whose peer is `address`.
+fn sockets_towards(address: SocketAddr) -> Vec<Vec<String>> {
+    let SocketAddr::V4(address) = address else {
+        panic!("{address} is not IPv4");
+    };
+    let ip = u32::from_ne_bytes(address.ip().octets());
+    let peer = format!("{ip:08X}:{:04X}", address.port());
+    let table = std::fs::read_to_string("/proc/net/tcp").unwrap();
+    (table.lines())
+        .filter(|line| line.split_whitespace().nth(2) == Some(&peer))
+        .map(|line| line.split_whitespace().map(String::from).collect())
+        .collect()
 }
 
 /// Gives a proxy that would do the wrong thing the time to do it. No test needs this to pass.

@@ -88,3 +88,51 @@ fn a_killed_proxy_resets_both_sides() {
     assert_eq!(client.rest(), (Vec::new(), Ending::Reset));
     assert_eq!(server.rest(), (Vec::new(), Ending::Reset));
 }
+
+#[test]
+fn a_used_socket_serves_only_its_own_address_family() {
+    let four = Mock::named("four");
+    let six = Mock::named_at("[::1]:0".parse().unwrap(), "six");
+    let config = (Config::pinned().process("workers = 1"))
+        .backend("four", four.address)
+        .backend("six", six.address);
+    Proxy::start(config).expect_homes(&Homes::equal(&["four", "six"]));
+}
+
+#[test]
+fn a_worker_keeps_at_most_64_spare_sockets() {
+    let link = Link::start("auto", &["keepalive = 'off'"]);
+    let at_rest = sockets(&link).len();
+    let (mut clients, mut servers): (Vec<_>, Vec<_>) = (0..100).map(|_| link.open()).unzip();
+    clients.iter().for_each(Wire::finish);
+    for server in &mut servers {
+        server.expect_rest("", Ending::Eof);
+    }
+    link.at_once(|| drop(servers));
+    for client in &mut clients {
+        client.expect_rest("", Ending::Eof);
+    }
+    // The last backend socket may not be closed yet.
+    let kept = sockets(&link).len().saturating_sub(at_rest + 1);
+    assert!(kept <= 64, "kept {kept}");
+}
+
+#[test]
+fn a_socket_that_has_had_keepalive_is_not_used_again() {
+    let link = Link::start("auto", &["keepalive = '1s'"]);
+    let (mut client, mut server) = link.open();
+    let used = eventually_some("keepalive is set", || {
+        const KEEPALIVE_TIMER: &str = "02:";
+        let mut towards_backend = sockets_towards(link.backend.address).into_iter();
+        let fields = towards_backend.find(|fields| fields[5].starts_with(KEEPALIVE_TIMER))?;
+        Some(format!("socket:[{}]", fields[9]))
+    });
+    assert!(sockets(&link).contains(&used));
+    client.finish();
+    server.expect_rest("", Ending::Eof);
+    drop(server);
+    client.expect_rest("", Ending::Eof);
+
+    let _next = link.open();
+    assert!(!sockets(&link).contains(&used));
+}

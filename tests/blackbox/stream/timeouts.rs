@@ -3,6 +3,8 @@
 use std::thread;
 use std::time::Instant;
 
+use socket2::SockRef;
+
 use super::*;
 
 /// Sends a byte on each pair every 300 ms, for well over a second. Returns the time of the last.
@@ -63,6 +65,35 @@ fn a_reply_that_keeps_coming_outlasts_the_half_close_timeout() {
     trickle(&mut [(&mut server, &mut client)]);
     drop(server);
     client.expect_rest("", Ending::Eof);
+}
+
+#[test]
+fn a_reader_that_is_working_through_the_kernels_buffer_is_not_idle() {
+    let link = Link::start("auto", &["idle_timeout = '1s'"]);
+    let reply = seeded_bytes(1, MIB);
+    let (mut client, mut server) = link.open();
+    SockRef::from(&client)
+        .set_recv_buffer_size(64 * KIB)
+        .unwrap();
+    // The proxy hands all of it to the kernel at once, and moves no byte after that.
+    server.send(&reply);
+    for chunk in reply.chunks(64 * KIB) {
+        thread::sleep(Duration::from_millis(130));
+        client.expect_bytes(chunk);
+    }
+}
+
+#[test]
+fn the_idle_timeout_also_ends_a_half_closed_connection() {
+    let link = Link::start(
+        "auto",
+        &["idle_timeout = '1s'", "half_close_timeout = '1h'"],
+    );
+    let (mut client, mut server) = link.open();
+    client.finish();
+    server.expect_rest("", Ending::Eof);
+    client.expect_reset();
+    link.expect_closed("idle_timeout", 1.0);
 }
 
 /// Makes the socket drop every packet, like a host that has lost power: none has this many hops left.
