@@ -33,8 +33,8 @@ struct State {
     /// The waiting connections that have been read and found wanting, oldest first.
     late: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
     next_ticket: u64,
-    /// Evicted, but not yet closed by their workers.
-    leaving: u64,
+    /// Whether an eviction has yet to make its room. Until it has, another would be one too many.
+    evicting: bool,
     last_eviction: Option<Instant>,
     /// Whether an acceptor is waiting for a change.
     held_back: bool,
@@ -49,15 +49,20 @@ impl State {
         has_room
     }
 
+    fn stop_waiting(&mut self) {
+        self.counts.waiting -= 1;
+        self.evicting = false;
+    }
+
     fn evict_one(&mut self, now: Instant) {
-        let Some(oldest) = self.late.first_entry().filter(|_| self.leaving == 0) else {
+        let Some(oldest) = self.late.first_entry().filter(|_| !self.evicting) else {
             return;
         };
         // In a flood there is no grace, or the queue would drain too slowly for those behind it.
         let flooded = self.last_eviction.is_some_and(|last| now < last + GRACE);
         if flooded || now >= oldest.get().0 + GRACE {
             oldest.remove();
-            self.leaving += 1;
+            self.evicting = true;
             self.last_eviction = Some(now);
         }
     }
@@ -92,13 +97,15 @@ impl Gate {
     }
 
     pub(super) fn stop_waiting(&self) {
-        self.update(|state| state.counts.waiting -= 1);
+        self.update(State::stop_waiting);
     }
 
     pub(super) fn leave(&self, was_waiting: bool) {
         self.update(|state| {
             state.counts.open -= 1;
-            state.counts.waiting -= u64::from(was_waiting);
+            if was_waiting {
+                state.stop_waiting();
+            }
         });
     }
 
@@ -134,11 +141,7 @@ struct Late<'a> {
 
 impl Drop for Late<'_> {
     fn drop(&mut self) {
-        // No wake-up yet: the counts that make room change right after this.
-        let mut state = self.gate.state.lock();
-        if state.late.remove(&self.ticket).is_none() {
-            state.leaving -= 1;
-        }
+        self.gate.state.lock().late.remove(&self.ticket);
     }
 }
 
@@ -176,7 +179,7 @@ mod tests {
         let mut state = late_since(&[start, flood, calm]);
         for (now, left) in [(flood, &[1, 2][..]), (flood, &[2]), (calm, &[2])] {
             assert_eq!(left_after_evicting(&mut state, now), left);
-            state.leaving = 0;
+            state.evicting = false;
         }
     }
 }
