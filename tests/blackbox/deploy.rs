@@ -11,9 +11,7 @@ use tempfile::TempDir;
 use crate::rig::*;
 
 fn deploy(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("deploy")
-        .join(path)
+    in_repository("deploy").join(path)
 }
 
 fn read(path: &str) -> String {

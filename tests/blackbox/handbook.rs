@@ -5,19 +5,15 @@ use std::process::Command;
 
 use crate::rig::*;
 
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-}
-
 fn read(path: &Path) -> String {
     std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = std::fs::read_dir(root().join("docs")).unwrap();
+    let docs = std::fs::read_dir(in_repository("docs")).unwrap();
     docs.map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
-        .chain([root().join("README.md")])
+        .chain([in_repository("README.md")])
         .map(|path| (path.clone(), read(&path)))
         .collect()
 }
@@ -99,9 +95,7 @@ fn every_script_that_is_named_exists() {
     for (path, page) in pages() {
         for rest in page.split("scripts/").skip(1) {
             let name = rest.split(|letter: char| !letter.is_alphanumeric() && letter != '-');
-            let script = root()
-                .join("scripts")
-                .join(name.take(1).collect::<String>());
+            let script = in_repository("scripts").join(name.take(1).collect::<String>());
             assert!(script.exists(), "{path:?} names {script:?}");
         }
     }
@@ -126,7 +120,7 @@ fn the_transcripts_are_what_the_tools_print() {
     std::fs::write(directory.path().join("old.toml"), fleet("")).unwrap();
     std::fs::write(directory.path().join("new.toml"), fleet(newcomer)).unwrap();
 
-    let page = read(&root().join("docs/misses.md"));
+    let page = read(&in_repository("docs/misses.md"));
     let transcripts = blocks(&page, "console");
     assert!(!transcripts.is_empty());
     for transcript in transcripts {
@@ -140,7 +134,7 @@ fn the_transcripts_are_what_the_tools_print() {
 fn the_first_steps_in_the_readme_store_and_fetch_a_value() {
     let caches = [Cache::memcached(), Cache::memcached()];
     let (listen, admin) = (free_address(), free_address());
-    let readme = read(&root().join("README.md"))
+    let readme = read(&in_repository("README.md"))
         .replace("127.0.0.1:11211", &caches[0].address.to_string())
         .replace("127.0.0.1:11212", &caches[1].address.to_string())
         .replace(
@@ -163,7 +157,7 @@ fn the_first_steps_in_the_readme_store_and_fetch_a_value() {
         step("hrw-proxy run").trim(),
         step("printf"),
     );
-    let printed = shell(&script, root()).stdout;
+    let printed = shell(&script, &in_repository(".")).stdout;
     assert!(
         printed.contains("STORED\r\nVALUE greeting 0 5\r\nhello\r\nEND\r\n"),
         "{printed}"

@@ -3,16 +3,12 @@
 mod examples;
 mod sidecar;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::rig::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
 
 fn prepared(path: &str) -> PathBuf {
     let path = in_repository(path);

@@ -36,7 +36,9 @@ pub use launch::{Launch, binary};
 pub use load::under_load;
 pub use metrics::{Labels, Metrics};
 pub use mock::{BlackHole, Manual, Mock, echo, refusing};
-pub use process::{Finished, Process, forbid_descriptors, limit_descriptors, program, run};
+pub use process::{
+    Finished, Process, forbid_descriptors, in_repository, limit_descriptors, program, run,
+};
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use wait::{PATIENCE, assert_no_stall, eventually, eventually_eq, eventually_some};

@@ -13,6 +13,11 @@ use tempfile::TempDir;
 
 use super::{eventually, eventually_some};
 
+/// A file of this project, from its root.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
 /// Finds an installed program.
 pub fn program(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
