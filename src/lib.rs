@@ -25,6 +25,9 @@ mod telemetry;
 mod net;
 
 #[cfg(feature = "proxy")]
+mod discovery;
+
+#[cfg(feature = "proxy")]
 mod pool;
 
 #[cfg(feature = "proxy")]

@@ -108,7 +108,7 @@ fn write_pools(out: &mut Exposition, rows: &[PoolRow]) {
 }
 
 fn write_connections(out: &mut Exposition, proxy: &Proxy) {
-    let counts = proxy.gate.counts();
+    let counts = proxy.limiter.counts();
     let pipes = || proxy.workers.iter().map(|worker| &worker.pipes);
     for (series, value) in [
         (series::OPEN, counts.open),

@@ -62,7 +62,7 @@ struct BackendStatus<'a> {
 }
 
 pub fn render(proxy: &Proxy) -> String {
-    let (topology, counts) = (proxy.topology.load_full(), proxy.gate.counts());
+    let (topology, counts) = (proxy.topology.load_full(), proxy.limiter.counts());
     let snapshots: Vec<_> = topology.pools.iter().map(|pool| pool.snapshot()).collect();
     let listeners = topology.listeners.iter().map(|listener| {
         let settings = &listener.route.load().settings;

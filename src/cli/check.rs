@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use crate::config::{Choice, Config};
-use crate::telemetry::Membership;
+use crate::telemetry::MembershipFingerprint;
 
 /// Validate a configuration file, without opening a port or asking DNS
 #[derive(clap::Args)]
@@ -29,7 +29,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let (mode, listed) = (pool.rules.mode.word(), pool.backends.len());
         write!(out, "pool {name}: mode {mode}, backends {listed}")?;
         match pool.discover.len() {
-            0 => writeln!(out, ", membership {}", Membership::of(&pool.ranking))?,
+            0 => writeln!(
+                out,
+                ", membership {}",
+                MembershipFingerprint::of(&pool.ranking)
+            )?,
             sources => writeln!(out, ", DNS sources {sources}")?,
         }
     }

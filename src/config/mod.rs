@@ -45,6 +45,8 @@ pub struct Config {
     pub limits: Limits,
     pub log: Log,
     pub dns: Dns,
+    /// What is valid but probably not meant.
+    pub warnings: Vec<ConfigError>,
 }
 
 #[derive(Deserialize)]
@@ -113,6 +115,7 @@ impl Config {
             limits: file.limits,
             log: file.log,
             dns: file.dns,
+            warnings: Vec::new(),
         })
     }
 }

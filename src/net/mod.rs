@@ -4,9 +4,11 @@ mod dial;
 mod endpoint;
 mod listen;
 mod spares;
+mod stream;
 mod system;
 
 pub use dial::{DialError, Dialed, dial};
 pub use endpoint::Endpoint;
 pub use listen::{Acceptor, bind, listen, prepare_for_relay};
 pub use spares::Spares;
+pub use stream::{Closed, Direction};

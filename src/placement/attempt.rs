@@ -1,6 +1,6 @@
 //! The candidates, shares and caps that hold for one attempt to place a connection.
 
-use super::fleet::{Backend, Sums};
+use super::fleet::{BackendLoad, Sums};
 use super::keys::Demand;
 use super::{Overflow, Refusal, Rules};
 
@@ -43,7 +43,7 @@ impl Attempt {
         }
     }
 
-    pub fn is_candidate(&self, backend: &Backend) -> bool {
+    pub fn is_candidate(&self, backend: &BackendLoad) -> bool {
         backend.condition.up == self.among_up
             && backend.is_open()
             && backend.tried_in != self.number
@@ -60,13 +60,13 @@ impl Attempt {
         share + self.rules.epsilon.headroom(share)
     }
 
-    pub fn share(&self, backend: &Backend) -> f64 {
+    pub fn share(&self, backend: &BackendLoad) -> f64 {
         // The floor of one unit matches the sums, so that some candidate is always under its share.
         (self.full_share(backend.full_weight) * backend.condition.ramp).max(self.load_per_unit)
     }
 
     /// A count is under a limit exactly when it is under the limit's ceiling, so none is taken.
-    pub fn limit(&self, backend: &Backend, limit: Limit) -> f64 {
+    pub fn limit(&self, backend: &BackendLoad, limit: Limit) -> f64 {
         let share = self.share(backend);
         SHAVE
             * match limit {
@@ -76,12 +76,12 @@ impl Attempt {
     }
 
     /// Whether it is a candidate that would be under `limit` even with `spare` more connections.
-    pub fn has_room(&self, backend: &Backend, limit: Limit, spare: f64) -> bool {
+    pub fn has_room(&self, backend: &BackendLoad, limit: Limit, spare: f64) -> bool {
         f64::from(backend.active) + spare < self.limit(backend, limit) && self.is_candidate(backend)
     }
 
     /// The limit for a key that has `home` as its best candidate.
-    pub fn limit_for(&self, home: &Backend, demand: Demand) -> Limit {
+    pub fn limit_for(&self, home: &BackendLoad, demand: Demand) -> Limit {
         // Slow start is left out: a ramping home's tiny headroom would make every pool hot, and
         // scatter it rather than leave it on its second choice, where its data is.
         let headroom = self
@@ -95,7 +95,7 @@ impl Attempt {
     }
 
     /// Pinned mode's whole rule.
-    pub fn check_pinned(&self, home: &Backend) -> Result<(), Refusal> {
+    pub fn check_pinned(&self, home: &BackendLoad) -> Result<(), Refusal> {
         if home.condition.draining {
             Err(Refusal::HomeDraining)
         } else if !home.condition.up || home.tried_in == self.number {

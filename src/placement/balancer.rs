@@ -1,7 +1,7 @@
 //! Admission: a ranking, live counts, and the rule that joins them.
 
 use super::attempt::{Attempt, Limit};
-use super::fleet::{Backend, Fleet};
+use super::fleet::{BackendLoad, Fleet};
 use super::keys::{Demand, Keys};
 use super::pick::{Pick, Picked};
 use super::ranking::Scratch;
@@ -149,7 +149,7 @@ impl Balancer {
         let (mut home, mut sums) = (self.fleet.backends[home_index], self.fleet.sums);
         if let Some(index) = self.index_of(lease.backend) {
             let holder = &self.fleet.backends[index];
-            let released = Backend {
+            let released = BackendLoad {
                 active: holder.active.saturating_sub(1),
                 ..*holder
             };
@@ -180,7 +180,7 @@ impl Balancer {
         // One at its hard maximum is in no sum. Count it in, so that its share does not jump.
         let mut sums = self.fleet.sums;
         if backend.is_full() {
-            sums.add(&Backend {
+            sums.add(&BackendLoad {
                 condition: Condition {
                     max_connections: None,
                     ..condition

@@ -33,7 +33,7 @@ impl Default for Condition {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Backend {
+pub(super) struct BackendLoad {
     pub id: BackendId,
     pub active: u32,
     pub condition: Condition,
@@ -45,7 +45,7 @@ pub(super) struct Backend {
     pub tried_in: u64,
 }
 
-impl Backend {
+impl BackendLoad {
     pub fn is_full(&self) -> bool {
         self.condition
             .max_connections
@@ -82,7 +82,7 @@ impl Sums {
         self.0[usize::from(up)]
     }
 
-    pub fn add(&mut self, backend: &Backend) {
+    pub fn add(&mut self, backend: &BackendLoad) {
         if backend.is_open() {
             let sum = &mut self.0[usize::from(backend.condition.up)];
             sum.live += u64::from(backend.active);
@@ -90,7 +90,7 @@ impl Sums {
         }
     }
 
-    pub fn subtract(&mut self, backend: &Backend) {
+    pub fn subtract(&mut self, backend: &BackendLoad) {
         if backend.is_open() {
             let sum = &mut self.0[usize::from(backend.condition.up)];
             sum.live -= u64::from(backend.active);
@@ -102,13 +102,13 @@ impl Sums {
 #[derive(Debug, Default)]
 pub(super) struct Fleet {
     /// Parallel to the ranking's members.
-    pub backends: Vec<Backend>,
+    pub backends: Vec<BackendLoad>,
     pub sums: Sums,
     /// The largest `full_weight`.
     pub heaviest: f64,
     indexes: AHashMap<BackendId, usize>,
     /// Backends that left the ranking, kept by name until their last lease is back.
-    removed: AHashMap<BackendId, (String, Backend)>,
+    removed: AHashMap<BackendId, (String, BackendLoad)>,
     next_id: u64,
 }
 
@@ -116,7 +116,7 @@ impl Fleet {
     /// Lines the backends up with `ranking`. `old_names` are those of the present ones, in order.
     pub fn rebuild(&mut self, old_names: impl Iterator<Item = String>, ranking: &Ranking) {
         let removed = std::mem::take(&mut self.removed).into_values();
-        let mut known: AHashMap<String, Backend> = old_names
+        let mut known: AHashMap<String, BackendLoad> = old_names
             .zip(std::mem::take(&mut self.backends))
             .chain(removed)
             .collect();
@@ -138,9 +138,9 @@ impl Fleet {
         }
     }
 
-    fn newcomer(&mut self) -> Backend {
+    fn newcomer(&mut self) -> BackendLoad {
         self.next_id += 1;
-        Backend {
+        BackendLoad {
             id: BackendId(self.next_id),
             active: 0,
             condition: Condition::default(),
@@ -155,7 +155,7 @@ impl Fleet {
     }
 
     /// Changes one backend and keeps the sums true.
-    pub fn update(&mut self, index: usize, change: impl FnOnce(&mut Backend)) {
+    pub fn update(&mut self, index: usize, change: impl FnOnce(&mut BackendLoad)) {
         if let Some(backend) = self.backends.get_mut(index) {
             self.sums.subtract(backend);
             change(backend);
@@ -164,7 +164,7 @@ impl Fleet {
     }
 
     pub fn release(&mut self, id: BackendId) {
-        let uncount = |backend: &mut Backend| backend.active = backend.active.saturating_sub(1);
+        let uncount = |backend: &mut BackendLoad| backend.active = backend.active.saturating_sub(1);
         if let Some(index) = self.index_of(id) {
             self.update(index, uncount);
         } else if let Some((_, backend)) = self.removed.get_mut(&id) {

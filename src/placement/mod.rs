@@ -24,10 +24,10 @@
 
 mod attempt;
 mod balancer;
-mod contest;
 mod fleet;
 mod keys;
 mod lease;
+mod level;
 mod member;
 mod movement;
 mod pick;

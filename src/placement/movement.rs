@@ -38,12 +38,12 @@ impl Ranking {
     /// one that loses no keys, this equals its entry in [`Ranking::shares`].
     pub fn kept_shares(&self, after: &Ranking) -> Vec<f64> {
         let successors: HashMap<&str, (usize, Side)> = (after.groups.iter().enumerate())
-            .flat_map(|(group, contest)| contest.weights().map(move |side| (group, side)))
+            .flat_map(|(group, level)| level.weights().map(move |side| (group, side)))
             .map(|(group, side)| (after.members()[side.0].name.as_str(), (group, Some(side))))
             .collect();
         let mut survivors: BTreeMap<(usize, usize), Vec<(Side, Side)>> = BTreeMap::new();
-        for (from, contest) in self.groups.iter().enumerate() {
-            for side in contest.weights() {
+        for (from, level) in self.groups.iter().enumerate() {
+            for side in level.weights() {
                 if let Some(&(to, successor)) = successors.get(self.members()[side.0].name.as_str())
                 {
                     survivors

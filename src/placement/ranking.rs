@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use xxhash_rust::xxh3::Xxh3;
 
-use super::contest::{Contest, Scored};
+use super::level::{Level, Scored};
 use super::score::{BACKEND_SEED, TIER_SEED};
 use super::{KeyHash, Member, Tier, Weight};
 
@@ -47,9 +47,9 @@ pub struct Ranking {
     members: Vec<Member>,
     tiers: Vec<Tier>,
     /// Among the groups that have members.
-    pub(super) top: Contest,
+    pub(super) top: Level,
     /// One a tier, in the tiers' order. A flat ranking is one group.
-    pub(super) groups: Vec<Contest>,
+    pub(super) groups: Vec<Level>,
 }
 
 /// Room for a search's results, kept between picks so that they do not allocate.
@@ -76,10 +76,10 @@ impl Ranking {
                 Some(tier) => (index, tier.name.as_str(), tier.weight),
                 None => (index, "", Weight::ONE),
             });
-        let top = Contest::new(occupied.collect(), TIER_SEED);
+        let top = Level::new(occupied.collect(), TIER_SEED);
         let groups = groups
             .into_iter()
-            .map(|group| Contest::new(group, BACKEND_SEED))
+            .map(|group| Level::new(group, BACKEND_SEED))
             .collect();
         Ok(Self {
             members,

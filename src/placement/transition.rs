@@ -1,4 +1,4 @@
-//! The joint law of a contest's winner before and after a change of weights.
+//! The joint law of a level's winner before and after a change of weights.
 //!
 //! A key gives each entrant one exponential variable, used both times. With `r = before / after` and
 //! `S(t)` the sum over all entrants of `max(before, after * t)`, entrant `i` wins both times with
@@ -7,9 +7,9 @@
 
 use std::collections::HashMap;
 
-use super::contest::Contest;
+use super::level::Level;
 
-/// An entrant's index in a contest, and its weight there.
+/// An entrant's index in a level, and its weight there.
 pub(super) type Side = Option<(usize, f64)>;
 
 #[derive(Default)]
@@ -78,8 +78,8 @@ impl Transition {
 
     /// Matches the entrants of two contests by the names that go with their indexes.
     pub fn between<'a>(
-        (before, name_before): (&Contest, impl Fn(usize) -> Option<&'a str>),
-        (after, name_after): (&Contest, impl Fn(usize) -> Option<&'a str>),
+        (before, name_before): (&Level, impl Fn(usize) -> Option<&'a str>),
+        (after, name_after): (&Level, impl Fn(usize) -> Option<&'a str>),
     ) -> Self {
         let mut sides: Vec<(Side, Side)> =
             before.weights().map(|side| (Some(side), None)).collect();

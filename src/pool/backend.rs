@@ -8,14 +8,15 @@ use crossbeam_utils::CachePadded;
 use enum_map::EnumMap;
 use socket2::SockAddr;
 
+use crate::net::Direction;
 use crate::telemetry::Tally;
-use crate::telemetry::outcome::{BackendError, Direction, Placement};
+use crate::telemetry::outcome::{BackendError, Placement};
 
 /// Beyond this many workers, some share a stripe, so that huge pools stay small.
 const MAX_STRIPES: usize = 16;
 
 /// It lasts as long as its name stays in the pool, whatever else changes.
-pub struct Backend {
+pub struct LiveBackend {
     pub name: Arc<str>,
     /// Empty while its host name has not resolved.
     pub addresses: ArcSwap<Vec<Arc<SockAddr>>>,
@@ -27,7 +28,7 @@ pub struct Backend {
     bytes: Box<[CachePadded<Tally<Direction>>]>,
 }
 
-impl Backend {
+impl LiveBackend {
     pub(super) fn new(name: &str, workers: usize) -> Self {
         Self {
             name: name.into(),

@@ -2,8 +2,8 @@
 
 use ahash::AHashMap;
 
-use super::Roster;
 use crate::config::Pool;
+use crate::discovery::MemberList;
 
 const NAMES_LOGGED: usize = 8;
 
@@ -19,7 +19,10 @@ pub struct Change {
 }
 
 impl Change {
-    pub fn between((old, before): (&Pool, &Roster), (new, after): (&Pool, &Roster)) -> Self {
+    pub fn between(
+        (old, before): (&Pool, &MemberList),
+        (new, after): (&Pool, &MemberList),
+    ) -> Self {
         let mut change = Self {
             first: before.backends.is_empty(),
             ..Self::default()

@@ -8,14 +8,15 @@ use ahash::AHashMap;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::health::{Health, Ramp};
-use super::{Backend, Pool, Roster, probe};
+use super::{LiveBackend, Pool, probe};
 use crate::config;
+use crate::discovery::MemberList;
 use crate::placement::{Balancer, Condition, KeyHash, Ranking, Rules};
 
 pub struct Members {
     pub balancer: Balancer,
-    pub roster: Arc<Roster>,
-    /// In the order of the roster and of the balancer's ranking.
+    pub member_list: Arc<MemberList>,
+    /// In the order of the member list and of the balancer's ranking.
     pub states: Vec<State>,
     indexes: AHashMap<Arc<str>, usize>,
     pub connections: u64,
@@ -27,7 +28,7 @@ pub struct Members {
 }
 
 pub struct State {
-    pub backend: Arc<Backend>,
+    pub backend: Arc<LiveBackend>,
     pub health: Health,
     pub ramp: Option<Ramp>,
     probe: Option<AbortOnDropHandle<()>>,
@@ -41,10 +42,10 @@ impl State {
 
 impl Members {
     pub fn new(rules: Rules) -> Self {
-        let roster = Roster::default();
+        let member_list = MemberList::default();
         Self {
-            balancer: Balancer::new(roster.ranking.clone(), rules),
-            roster: Arc::new(roster),
+            balancer: Balancer::new(member_list.ranking.clone(), rules),
+            member_list: Arc::new(member_list),
             states: Vec::new(),
             indexes: AHashMap::new(),
             connections: 0,
@@ -55,7 +56,7 @@ impl Members {
         }
     }
 
-    pub fn home(&self, key: KeyHash) -> Option<&Arc<Backend>> {
+    pub fn home(&self, key: KeyHash) -> Option<&Arc<LiveBackend>> {
         self.balancer
             .ranking()
             .home(key)
@@ -66,19 +67,19 @@ impl Members {
     pub fn replace(
         &mut self,
         pool: &Arc<Pool>,
-        roster: Arc<Roster>,
+        member_list: Arc<MemberList>,
         ranking: Ranking,
         new_probes: bool,
     ) {
         let (settings, now) = (pool.settings(), Instant::now());
-        let old_roster = std::mem::replace(&mut self.roster, Arc::clone(&roster));
+        let old_list = std::mem::replace(&mut self.member_list, Arc::clone(&member_list));
         let mut old_states: Vec<_> = self.states.drain(..).map(Some).collect();
         let old_index =
             |backend: &config::Backend| self.indexes.get(&*backend.member.name).copied();
         // For each backend that stays, its old weight as a part of its new one.
-        let ratios = roster.backends.iter().filter_map(|backend| {
+        let ratios = member_list.backends.iter().filter_map(|backend| {
             Some(weight_ratio(
-                &old_roster.backends[old_index(backend)?],
+                &old_list.backends[old_index(backend)?],
                 backend,
             ))
         });
@@ -92,9 +93,9 @@ impl Members {
             Duration::ZERO
         };
 
-        for (backend, addresses) in roster.backends.iter().zip(&roster.addresses) {
+        for (backend, addresses) in member_list.backends.iter().zip(&member_list.addresses) {
             let old = old_index(backend)
-                .and_then(|index| Some((old_states[index].take()?, &old_roster.backends[index])));
+                .and_then(|index| Some((old_states[index].take()?, &old_list.backends[index])));
             let mut state = match old {
                 Some((mut state, before)) => {
                     let kept = weight_ratio(before, backend) / shared_ratio;
@@ -106,7 +107,7 @@ impl Members {
                     state
                 }
                 None => State {
-                    backend: Arc::new(Backend::new(&backend.member.name, pool.commons.workers)),
+                    backend: Arc::new(LiveBackend::new(&backend.member.name, pool.context.workers)),
                     health: Health::UP,
                     ramp: Ramp::starting(0.0, now, slow_start),
                     probe: None,
@@ -116,8 +117,11 @@ impl Members {
                 state.backend.addresses.store(Arc::clone(addresses));
             }
             if new_probes || state.probe.is_none() {
-                let first =
-                    probe::first_delay(&settings.health, roster.backends.len(), self.rng.f64());
+                let first = probe::first_delay(
+                    &settings.health,
+                    member_list.backends.len(),
+                    self.rng.f64(),
+                );
                 let task =
                     probe::keep_probing(Arc::downgrade(pool), Arc::clone(&state.backend), first);
                 state.probe = Some(AbortOnDropHandle::new(tokio::spawn(task)));
@@ -142,7 +146,7 @@ impl Members {
     /// `None` if the backend has left the pool.
     pub fn update_health(
         &mut self,
-        backend: &Backend,
+        backend: &LiveBackend,
         slow_start: Duration,
         change: impl FnOnce(&mut Health),
     ) -> Option<(Health, bool)> {
@@ -170,7 +174,7 @@ impl Members {
 
     /// Tells the balancer how a backend is.
     fn publish(&mut self, index: usize) {
-        let (state, backend) = (&self.states[index], &self.roster.backends[index]);
+        let (state, backend) = (&self.states[index], &self.member_list.backends[index]);
         let condition = Condition {
             up: state.health.up,
             draining: backend.drain,

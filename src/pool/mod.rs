@@ -2,14 +2,12 @@
 //!
 //! Membership, health and counts sit behind one lock, so a pick never sees half of a change.
 
+mod assignment;
 mod backend;
 mod change;
-mod directory;
 mod health;
-mod lookup;
 mod members;
 mod probe;
-mod seat;
 mod snapshot;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,23 +18,22 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-pub use directory::{Directory, Roster};
-pub use lookup::{Answers, look_up};
-pub use seat::Seat;
+pub use assignment::Assignment;
 pub use snapshot::{BackendSnapshot, HotKey, Snapshot};
 
 use crate::config;
+use crate::discovery::MemberList;
+use crate::net::Closed;
 use crate::placement::{KeyHash, Mode};
-use crate::telemetry::outcome::Closed;
 use crate::telemetry::{Tally, Timing};
-use backend::Backend;
+use backend::LiveBackend;
 use change::Change;
 use members::Members;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What all the pools of a process share.
-pub struct Commons {
+pub struct PoolContext {
     pub workers: usize,
     /// One permit for each descriptor that probes may use.
     pub probe_slots: Semaphore,
@@ -51,12 +48,12 @@ pub struct Pool {
     pub connection_timing: Timing,
     settings: ArcSwap<config::Pool>,
     members: Mutex<Members>,
-    commons: Arc<Commons>,
+    context: Arc<PoolContext>,
 }
 
 impl Pool {
     /// A pool with no backends yet. Its tasks run on the current runtime.
-    pub fn new(name: &str, settings: Arc<config::Pool>, commons: Arc<Commons>) -> Arc<Self> {
+    pub fn new(name: &str, settings: Arc<config::Pool>, context: Arc<PoolContext>) -> Arc<Self> {
         let pool = Arc::new(Self {
             name: name.into(),
             closed: Tally::default(),
@@ -64,7 +61,7 @@ impl Pool {
             connection_timing: Timing::of_connections(name),
             members: Mutex::new(Members::new(settings.rules)),
             settings: ArcSwap::new(settings),
-            commons,
+            context,
         });
         tokio::spawn(upkeep(Arc::downgrade(&pool)));
         pool
@@ -74,11 +71,11 @@ impl Pool {
         self.settings.load_full()
     }
 
-    /// Puts new settings and members in force, and logs the difference. Without a roster the members
+    /// Puts new settings and members in force, and logs the difference. Without a list the members
     /// stay.
-    pub fn install(self: &Arc<Self>, settings: Arc<config::Pool>, roster: Option<Roster>) {
-        let before = Arc::clone(&self.members.lock().roster);
-        let after = roster.map_or_else(|| Arc::clone(&before), Arc::new);
+    pub fn install(self: &Arc<Self>, settings: Arc<config::Pool>, member_list: Option<MemberList>) {
+        let before = Arc::clone(&self.members.lock().member_list);
+        let after = member_list.map_or_else(|| Arc::clone(&before), Arc::new);
         let old_settings = self.settings.swap(Arc::clone(&settings));
         let change = Change::between((&old_settings, &before), (&settings, &after));
         if change.is_empty() {
@@ -89,7 +86,7 @@ impl Pool {
         members.replace(self, after, ranking, old_settings.health != settings.health);
         // Inside the lock, so that no connection reaches a key's new home while one to the old home
         // could still pass a message without noticing.
-        self.commons.epoch.fetch_add(1, Ordering::SeqCst);
+        self.context.epoch.fetch_add(1, Ordering::SeqCst);
         drop(members);
         change.log(&self.name);
     }
@@ -104,7 +101,7 @@ impl Pool {
     }
 
     /// In pinned mode, the only backend that may serve the key.
-    pub fn pinned_home(&self, key: KeyHash) -> Option<Arc<Backend>> {
+    pub fn pinned_home(&self, key: KeyHash) -> Option<Arc<LiveBackend>> {
         let members = self.members.lock();
         let pinned = members.balancer.rules().mode == Mode::Pinned;
         members.home(key).filter(|_| pinned).cloned()

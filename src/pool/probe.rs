@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{Backend, Pool};
+use super::{LiveBackend, Pool};
 use crate::config::{self, Probe};
 use crate::net::{DialError, Endpoint, Spares, dial};
 use crate::telemetry::outcome::BackendError;
@@ -46,7 +46,7 @@ pub fn first_delay(rules: &config::Health, backends: usize, chance: f64) -> Dura
     rules.interval + healthy_interval(rules, backends).mul_f64(chance)
 }
 
-pub async fn keep_probing(pool: Weak<Pool>, backend: Arc<Backend>, mut delay: Duration) {
+pub async fn keep_probing(pool: Weak<Pool>, backend: Arc<LiveBackend>, mut delay: Duration) {
     loop {
         tokio::time::sleep(delay).await;
         let Some(pool) = pool.upgrade() else { return };
@@ -56,8 +56,8 @@ pub async fn keep_probing(pool: Weak<Pool>, backend: Arc<Backend>, mut delay: Du
 }
 
 /// Returns the time until the next probe.
-async fn probe_once(pool: &Pool, backend: &Backend) -> Duration {
-    let _slot = pool.commons.probe_slots.acquire().await;
+async fn probe_once(pool: &Pool, backend: &LiveBackend) -> Duration {
+    let _slot = pool.context.probe_slots.acquire().await;
     let settings = pool.settings();
     let rules = &settings.health;
     let result = ask(backend, &settings).await;
@@ -86,7 +86,7 @@ async fn probe_once(pool: &Pool, backend: &Backend) -> Duration {
     }
 }
 
-async fn ask(backend: &Backend, settings: &config::Pool) -> Result<(), Failure> {
+async fn ask(backend: &LiveBackend, settings: &config::Pool) -> Result<(), Failure> {
     let config::Health { probe, timeout, .. } = settings.health;
     let (request, signs_of_life): (&[u8], &[&[u8]]) = match probe {
         Probe::Tcp => (b"", &[]),

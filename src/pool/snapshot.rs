@@ -5,21 +5,22 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
-use super::{Backend, Pool, Roster};
+use super::{LiveBackend, Pool};
 use crate::config;
+use crate::discovery::MemberList;
 use crate::placement::{Load, Mode};
-use crate::telemetry::{KeyLabel, Membership};
+use crate::telemetry::{KeyLabel, MembershipFingerprint};
 
 pub struct Snapshot {
     pub mode: Mode,
     pub connections: u64,
     pub keys: usize,
-    roster: Arc<Roster>,
+    member_list: Arc<MemberList>,
     backends: Vec<BackendSnapshot>,
 }
 
 pub struct BackendSnapshot {
-    pub counters: Arc<Backend>,
+    pub counters: Arc<LiveBackend>,
     pub load: Load,
     pub away: u32,
     pub up: bool,
@@ -35,11 +36,11 @@ pub struct HotKey {
 
 impl Snapshot {
     pub fn backends(&self) -> impl ExactSizeIterator<Item = (&config::Backend, &BackendSnapshot)> {
-        self.roster.backends.iter().zip(&self.backends)
+        self.member_list.backends.iter().zip(&self.backends)
     }
 
-    pub fn membership(&self) -> Membership {
-        Membership::of(&self.roster.ranking)
+    pub fn membership(&self) -> MembershipFingerprint {
+        MembershipFingerprint::of(&self.member_list.ranking)
     }
 }
 
@@ -61,7 +62,7 @@ impl Pool {
             mode: members.balancer.rules().mode,
             connections: members.connections,
             keys: members.balancer.tracked_keys(),
-            roster: Arc::clone(&members.roster),
+            member_list: Arc::clone(&members.member_list),
             backends: backends.collect(),
         }
     }

@@ -6,13 +6,13 @@ use std::time::Instant;
 
 use crate::config::Timeouts;
 use crate::net::{DialError, Dialed, Spares, dial};
-use crate::pool::{Pool, Seat};
+use crate::pool::{Assignment, Pool};
 use crate::telemetry::KeyLabel;
 use crate::telemetry::outcome::{Operation, Rejected};
 use crate::telemetry::process::COUNTERS;
 
 pub struct Reached {
-    pub seat: Seat,
+    pub assignment: Assignment,
     pub dialed: Dialed,
 }
 
@@ -28,12 +28,12 @@ pub async fn reach_backend(
     let (mut tried, began) = (Vec::new(), Instant::now());
     let (mut attempt_began, mut local) = (began, None);
     let reason = loop {
-        let seat = match pool.admit(key, &mut tried) {
-            Ok(seat) => seat,
+        let assignment = match pool.admit(key, &mut tried) {
+            Ok(assignment) => assignment,
             Err(refusal) => break refusal.into(),
         };
         match dial(
-            &seat.backend.addresses.load_full(),
+            &assignment.backend.addresses.load_full(),
             first_bytes,
             timeouts.connect,
             spares,
@@ -41,16 +41,16 @@ pub async fn reach_backend(
         .await
         {
             Ok(dialed) => {
-                seat.connected(attempt_began.elapsed());
-                return Ok(Reached { seat, dialed });
+                assignment.connected(attempt_began.elapsed());
+                return Ok(Reached { assignment, dialed });
             }
             Err(error @ DialError::Exhausted(_)) => {
                 return Err(local_error(Operation::Connect, &error));
             }
             Err(error) if error.is_local() => local = Some(local_error(Operation::Connect, &error)),
-            Err(error) => seat.connect_failed(&error),
+            Err(error) => assignment.connect_failed(&error),
         }
-        drop(seat);
+        drop(assignment);
         // Refusals come at once, and a whole dead fleet's would keep the worker from its other work.
         tokio::task::yield_now().await;
         attempt_began = Instant::now();

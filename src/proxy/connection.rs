@@ -8,40 +8,40 @@ use socket2::{SockAddr, Socket};
 
 use super::connect::{Reached, local_error, reach_backend};
 use super::greet::read_greeting;
-use super::visit::{Outcome, Visit};
-use super::watch::Watch;
+use super::record::{ConnectionRecord, Outcome};
+use super::timers::Timers;
 use crate::key::canonical;
 use crate::key::proxy_protocol::Addresses;
-use crate::net::{Endpoint, Spares};
+use crate::net::{Closed, Direction, Endpoint, Spares};
 use crate::relay::{Moved, Relay};
-use crate::telemetry::outcome::{Closed, Direction, Operation, Rejected};
+use crate::telemetry::outcome::{Operation, Rejected};
 
 /// Serves a client. However it ends, both sockets are reset unless both streams were whole.
-// An `async fn` would keep a second copy of `visit` in every connection's task.
+// An `async fn` would keep a second copy of `record` in every connection's task.
 #[expect(clippy::manual_async_fn)]
-pub fn serve(mut visit: Visit, socket: Socket) -> impl Future<Output = ()> {
+pub fn serve(mut record: ConnectionRecord, socket: Socket) -> impl Future<Output = ()> {
     async move {
         // Boxed, so that an idle connection does not pay for the state of its opening.
-        let mut session = match Box::pin(open(&mut visit, socket)).await {
+        let mut session = match Box::pin(open(&mut record, socket)).await {
             Ok(session) => session,
-            Err(reason) => return visit.ends_as(Outcome::Rejected(reason)),
+            Err(reason) => return record.ends_as(Outcome::Rejected(reason)),
         };
-        visit.ends_as(Outcome::Closed(Closed::Shutdown));
+        record.ends_as(Outcome::Closed(Closed::Shutdown));
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        visit.enrol(waker);
-        let closed = poll_fn(|cx| session.poll(cx, &mut visit)).await;
+        record.enrol(waker);
+        let closed = poll_fn(|cx| session.poll(cx, &mut record)).await;
         if closed == Closed::Finished {
-            session.finish(&visit.worker().spares);
+            session.finish(&record.worker().spares);
         }
-        visit.ends_as(Outcome::Closed(closed));
+        record.ends_as(Outcome::Closed(closed));
     }
 }
 
 /// Reads the key, and connects to a backend for it.
-async fn open(visit: &mut Visit, socket: Socket) -> Result<Session, Rejected> {
+async fn open(record: &mut ConnectionRecord, socket: Socket) -> Result<Session, Rejected> {
     let client = Endpoint::new(socket).map_err(|error| local_error(Operation::Accept, &error))?;
-    let settings = Arc::clone(&visit.listener.route.load().settings);
-    let greeting = match read_greeting(visit, &client, &settings).await {
+    let settings = Arc::clone(&record.listener.route.load().settings);
+    let greeting = match read_greeting(record, &client, &settings).await {
         Ok(greeting) => greeting,
         // A load balancer could take a reset for a failed probe.
         Err(Rejected::NoData) => {
@@ -52,34 +52,34 @@ async fn open(visit: &mut Visit, socket: Socket) -> Result<Session, Rejected> {
     };
 
     // Read before the pick, so that a change at any time after it is noticed.
-    let epoch = visit.proxy.epoch();
-    let pool = Arc::clone(&visit.listener.route.load().pool);
+    let epoch = record.proxy.epoch();
+    let pool = Arc::clone(&record.listener.route.load().pool);
     let pool_settings = pool.settings();
     let addresses = match greeting.addresses {
-        None if pool_settings.preamble.proxy_protocol => own_addresses(visit, &client),
+        None if pool_settings.preamble.proxy_protocol => own_addresses(record, &client),
         reported => reported,
     };
     let first_bytes = pool_settings
         .preamble
         .before(greeting.payload(), &greeting.key, addresses);
-    let key = visit.identify(&greeting.key);
-    let spares = &visit.worker().spares;
-    let Reached { seat, dialed } =
+    let key = record.identify(&greeting.key);
+    let spares = &record.worker().spares;
+    let Reached { assignment, dialed } =
         reach_backend(&pool, &key, &first_bytes, &pool_settings.timeouts, spares).await?;
 
-    visit.seat = Some(seat);
-    visit.count(Direction::ToBackend, dialed.sent_bytes as u64);
+    record.assignment = Some(assignment);
+    record.count(Direction::ToBackend, dialed.sent_bytes as u64);
     Ok(Session {
         relay: Relay::new(client, dialed.endpoint, &first_bytes[dialed.sent_bytes..]),
-        watch: Watch::new(pool_settings),
+        timers: Timers::new(pool_settings),
         server: dialed.address,
         epoch,
     })
 }
 
-fn own_addresses(visit: &Visit, client: &Endpoint) -> Option<Addresses> {
+fn own_addresses(record: &ConnectionRecord, client: &Endpoint) -> Option<Addresses> {
     Some(Addresses {
-        source: visit.client,
+        source: record.client,
         destination: canonical(client.socket().local_addr().ok()?.as_socket()?),
     })
 }
@@ -87,37 +87,40 @@ fn own_addresses(visit: &Visit, client: &Endpoint) -> Option<Addresses> {
 /// A connection that has its backend.
 struct Session {
     relay: Relay,
-    watch: Watch,
+    timers: Timers,
     server: Arc<SockAddr>,
     /// When its key's home was last checked.
     epoch: u64,
 }
 
 impl Session {
-    fn poll(&mut self, cx: &mut Context<'_>, visit: &mut Visit) -> Poll<Closed> {
+    fn poll(&mut self, cx: &mut Context<'_>, record: &mut ConnectionRecord) -> Poll<Closed> {
         // Before any byte moves: once a key's new home has had a write, its old one must be silent.
-        let epoch = visit.proxy.epoch();
+        let epoch = record.proxy.epoch();
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
-            if self.key_has_moved(visit) {
+            if self.key_has_moved(record) {
                 return Poll::Ready(Closed::KeyMoved);
             }
-            visit.seat.iter_mut().for_each(|seat| seat.review());
-            self.watch.plan_again();
+            record
+                .assignment
+                .iter_mut()
+                .for_each(|assignment| assignment.review());
+            self.timers.plan_again();
         }
 
         let mut moved = Moved::default();
         let relayed = self
             .relay
-            .poll(cx, &mut visit.worker().scratch.lock(), &mut moved);
+            .poll(cx, &mut record.worker().scratch.lock(), &mut moved);
         // In this order, a request and a reply in one poll count as a request: it may be the later.
         for direction in [Direction::ToClient, Direction::ToBackend] {
             if moved[direction] > 0 {
-                visit.count(direction, moved[direction]);
-                self.watch.note(direction);
+                record.count(direction, moved[direction]);
+                self.timers.note(direction);
             }
         }
         match relayed {
-            Poll::Pending => self.watch.poll(cx, &self.relay, visit),
+            Poll::Pending => self.timers.poll(cx, &self.relay, record),
             closed => closed,
         }
     }
@@ -126,7 +129,7 @@ impl Session {
         let [client, backend] = self.relay.into_ends();
         client.finish();
         // A spare must not take this pool's keepalive to another.
-        match self.watch.has_set_keepalive() {
+        match self.timers.has_set_keepalive() {
             true => backend.finish(),
             false => spares.finish(backend, self.server.domain()),
         }
@@ -134,18 +137,19 @@ impl Session {
 
     /// Whether a new connection with this key would be pinned to another server than this one is on.
     /// The same name at another address is another server.
-    fn key_has_moved(&self, visit: &Visit) -> bool {
-        let (Some(key), Some(seat)) = (&visit.key, &visit.seat) else {
+    fn key_has_moved(&self, record: &ConnectionRecord) -> bool {
+        let (Some(key), Some(assignment)) = (&record.key, &record.assignment) else {
             return false;
         };
-        visit
+        record
             .listener
             .route
             .load()
             .pool
             .pinned_home(key.hash)
             .is_some_and(|home| {
-                home.name != seat.backend.name || !home.addresses.load().contains(&self.server)
+                home.name != assignment.backend.name
+                    || !home.addresses.load().contains(&self.server)
             })
     }
 }
@@ -158,7 +162,7 @@ mod tests {
     /// bytes here can cost every idle connection a tenth more memory.
     #[test]
     fn a_connection_fits_a_task_of_512_bytes() {
-        fn future_bytes<F>(_: fn(Visit, Socket) -> F) -> usize {
+        fn future_bytes<F>(_: fn(ConnectionRecord, Socket) -> F) -> usize {
             size_of::<F>()
         }
         let bytes = future_bytes(serve);

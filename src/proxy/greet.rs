@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::task::Poll;
 
 use super::Worker;
-use super::visit::Visit;
+use super::record::ConnectionRecord;
 use crate::config;
 use crate::key::proxy_protocol::{self, Addresses};
 use crate::key::{self, Invalid};
@@ -48,15 +48,15 @@ enum Failure {
 
 /// Reads the greeting under one deadline, and applies the allow list.
 pub async fn read_greeting(
-    visit: &mut Visit,
+    record: &mut ConnectionRecord,
     client: &Endpoint,
     settings: &config::Listener,
 ) -> Result<Greeting, Rejected> {
-    let failure = match admit(visit, client, settings).await {
+    let failure = match admit(record, client, settings).await {
         Ok(greeting) => return Ok(greeting),
         Err(failure) => failure,
     };
-    let (listener, address) = (&visit.listener.name, visit.client);
+    let (listener, address) = (&record.listener.name, record.client);
     // A statement for each kind, since the log limits each statement's rate on its own.
     match failure {
         Failure::NoData => {}
@@ -79,7 +79,7 @@ pub async fn read_greeting(
 }
 
 async fn admit(
-    visit: &mut Visit,
+    record: &mut ConnectionRecord,
     client: &Endpoint,
     settings: &config::Listener,
 ) -> Result<Greeting, Failure> {
@@ -91,24 +91,24 @@ async fn admit(
     };
     let mut reader = Reader {
         settings,
-        peer: visit.client,
-        proxied: settings.trusts(visit.client.ip()),
+        peer: record.client,
+        proxied: settings.trusts(record.client.ip()),
         received: Vec::new(),
     };
     if !reader.proxied {
-        check(visit.client)?;
+        check(record.client)?;
     }
     // The header has usually come by now, and then there is no timer to set and no event to wait for.
-    let at_once = reader.read(visit.worker(), |buffer| {
+    let at_once = reader.read(record.worker(), |buffer| {
         Poll::Ready(client.try_recv(buffer))
     });
     let result = match at_once {
         Poll::Ready(Some(result)) => result,
         _ => tokio::select! {
             biased;
-            result = reader.read_rest(visit.worker(), client) => result,
+            result = reader.read_rest(record.worker(), client) => result,
             () = tokio::time::sleep(settings.header_timeout) => Err(Failure::TimedOut),
-            () = visit.proxy.gate.eviction() => Err(Failure::Evicted),
+            () = record.proxy.limiter.eviction() => Err(Failure::Evicted),
         },
     };
     let reported = match &result {
@@ -117,10 +117,10 @@ async fn admit(
         Err(_) => reader.proxy_header().and_then(|(addresses, _)| addresses),
     };
     if let Some(addresses) = reported {
-        visit.client = addresses.source;
+        record.client = addresses.source;
     }
     let greeting = result?;
-    check(visit.client).map(|()| greeting)
+    check(record.client).map(|()| greeting)
 }
 
 struct Reader<'a> {

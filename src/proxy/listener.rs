@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use socket2::Socket;
 use tokio::sync::oneshot;
 
-use super::visit::Visit;
+use super::record::ConnectionRecord;
 use super::{Proxy, connection};
 use crate::config;
 use crate::net::{self, Acceptor};
@@ -19,7 +19,7 @@ use crate::telemetry::outcome::Rejected;
 
 /// More than the kernel queues by default. It bounds a sweep while clients keep coming.
 const MAX_SWEPT: usize = 8192;
-/// How long a closing port stays open for queued clients that find the gate full. Until it closes,
+/// How long a closing port stays open for queued clients that find the limiter full. Until it closes,
 /// more join them, when a refusal would send them to another replica.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -69,14 +69,14 @@ pub async fn accept_clients(
         };
         tokio::select! {
             biased;
-            () = proxy.gate.enter() => dispatch(&proxy, &listener, client),
+            () = proxy.limiter.enter() => dispatch(&proxy, &listener, client),
             stop = &mut stop => break (stop, Some(client)),
         }
     };
     if stop == Ok(Stop::Close) {
         let sweep = async {
             for client in held.take().into_iter().chain(queued()) {
-                proxy.gate.enter().await;
+                proxy.limiter.enter().await;
                 dispatch(&proxy, &listener, client);
             }
         };
@@ -85,12 +85,12 @@ pub async fn accept_clients(
     drop(acceptor);
     // A client that has been accepted cannot be handed over.
     if let Some(client) = held {
-        proxy.gate.enter().await;
+        proxy.limiter.enter().await;
         dispatch(&proxy, &listener, client);
     }
 }
 
-/// Starts serving a client that has a place at the gate.
+/// Starts serving a client that has a place at the limiter.
 fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): (Socket, SocketAddr)) {
     // Connections live long and never move, so each goes to the worker that has the fewest. A tie
     // goes to the first, which is this thread.
@@ -99,7 +99,8 @@ fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): (Socke
         .iter()
         .min_by_key(|worker| worker.connections.load(Relaxed))
     {
-        let visit = Visit::begin(Arc::clone(proxy), worker.index, Arc::clone(listener), peer);
-        worker.runtime.spawn(connection::serve(visit, socket));
+        let record =
+            ConnectionRecord::begin(Arc::clone(proxy), worker.index, Arc::clone(listener), peer);
+        worker.runtime.spawn(connection::serve(record, socket));
     }
 }

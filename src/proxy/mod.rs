@@ -2,11 +2,11 @@
 
 mod connect;
 mod connection;
-mod gate;
 mod greet;
+mod limiter;
 mod listener;
-mod visit;
-mod watch;
+mod record;
+mod timers;
 mod worker;
 
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 
-pub use gate::Gate;
+pub use limiter::ConnectionLimiter;
 pub use listener::{Listener, Route, Stop, accept_clients};
 pub use worker::{Worker, Workers};
 
-use crate::pool::{Commons, Pool};
+use crate::pool::{Pool, PoolContext};
 use crate::telemetry::access::AccessLog;
 
 /// What the workers, the admin port and the server share.
 pub struct Proxy {
     pub workers: Vec<Arc<Worker>>,
-    pub gate: Gate,
-    pub commons: Arc<Commons>,
+    pub limiter: ConnectionLimiter,
+    pub context: Arc<PoolContext>,
     pub topology: ArcSwap<Topology>,
     pub access_log: ArcSwapOption<AccessLog>,
     pub show_keys: AtomicBool,
@@ -40,11 +40,11 @@ pub struct Topology {
 }
 
 impl Proxy {
-    pub fn new(workers: Vec<Arc<Worker>>, commons: Commons) -> Self {
+    pub fn new(workers: Vec<Arc<Worker>>, context: PoolContext) -> Self {
         Self {
             workers,
-            gate: Gate::default(),
-            commons: Arc::new(commons),
+            limiter: ConnectionLimiter::default(),
+            context: Arc::new(context),
             topology: ArcSwap::default(),
             access_log: ArcSwapOption::empty(),
             show_keys: AtomicBool::new(false),
@@ -54,13 +54,13 @@ impl Proxy {
 
     /// Makes every open connection, idle ones too, look again at where its key lives.
     pub fn review_connections(&self) {
-        self.commons.epoch.fetch_add(1, Ordering::SeqCst);
+        self.context.epoch.fetch_add(1, Ordering::SeqCst);
         self.workers
             .iter()
             .for_each(|worker| worker.wake_connections());
     }
 
     fn epoch(&self) -> u64 {
-        self.commons.epoch.load(Ordering::SeqCst)
+        self.context.epoch.load(Ordering::SeqCst)
     }
 }

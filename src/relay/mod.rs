@@ -18,8 +18,7 @@ use enum_map::{EnumMap, enum_map};
 
 pub use scratch::{PipeCounts, Scratch};
 
-use crate::net::Endpoint;
-use crate::telemetry::outcome::{Closed, Direction};
+use crate::net::{Closed, Direction, Endpoint};
 use flow::{Flow, Leg, Source};
 
 /// Bytes moved in each direction.

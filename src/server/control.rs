@@ -10,9 +10,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::Server;
-use super::link::Link;
+use super::channel::UpgradeChannel;
 use super::stopping::Stage;
-use crate::pool::look_up;
+use crate::discovery::look_up;
 use crate::proxy::Stop;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
@@ -53,7 +53,7 @@ impl Server {
             mut upgrade,
         } = signals;
         let mut stage = Stage::Serving;
-        let mut successor = None::<Link>;
+        let mut successor = None::<UpgradeChannel>;
         let mut lookups = JoinSet::new();
         let [mut last_lookup, mut last_watch, mut last_tick] = [Instant::now(); 3];
         loop {
@@ -66,8 +66,8 @@ impl Server {
                     self.reload().await;
                 }
                 _ = upgrade.recv() => tokio::select! {
-                    upgraded = self.upgrade(stage) => if let Some(link) = upgraded {
-                        successor = Some(link);
+                    upgraded = self.upgrade(stage) => if let Some(channel) = upgraded {
+                        successor = Some(channel);
                         stage = self.stop_accepting(Stop::HandOver);
                         if !self.follow_successor().await {
                             return;
@@ -86,7 +86,7 @@ impl Server {
                     false => successor = None,
                 },
                 () = sleep_until(last_lookup + self.config.dns.refresh), if lookups.is_empty() => {
-                    let (config, known) = (Arc::clone(&self.config), self.directory.clone());
+                    let (config, known) = (Arc::clone(&self.config), self.dns.clone());
                     lookups.spawn(look_up(config, known, self.budget.lookups, None));
                 }
                 Some(answers) = lookups.join_next() => {
@@ -115,9 +115,9 @@ impl Server {
     }
 }
 
-async fn nudge_from(link: &mut Option<Link>) -> bool {
-    match link {
-        Some(link) => link.nudged().await,
+async fn nudge_from(channel: &mut Option<UpgradeChannel>) -> bool {
+    match channel {
+        Some(channel) => channel.nudged().await,
         None => pending().await,
     }
 }

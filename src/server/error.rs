@@ -2,9 +2,9 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::path::PathBuf;
 
 use crate::config::{ConfigError, Location};
+use crate::telemetry::access::OpenError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {
@@ -17,8 +17,8 @@ pub enum ServerError {
         role: &'static str,
         error: io::Error,
     },
-    #[error("cannot open the access log {}: {error}; check log.access and its directory", .path.display())]
-    AccessLog { path: PathBuf, error: io::Error },
+    #[error(transparent)]
+    AccessLog(#[from] OpenError),
     #[error("cannot use an inherited socket: {0}; pass only listening TCP sockets (Accept=no)")]
     Inherited(io::Error),
     #[error("cannot start: {0}; check the limits on descriptors and threads, or use fewer workers")]

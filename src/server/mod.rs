@@ -3,10 +3,11 @@
 //! All of it runs on the main thread, with probes, DNS and the admin port. Workers only relay.
 
 mod apply;
+mod channel;
 mod control;
 mod descriptors;
 mod error;
-mod link;
+mod install;
 mod listeners;
 mod port;
 mod source;
@@ -15,11 +16,9 @@ mod upgrade;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, LazyLock};
 
 use tokio::runtime::Builder;
-use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
 
 pub use descriptors::raise_limit as raise_descriptor_limit;
@@ -27,13 +26,13 @@ pub use error::ServerError;
 pub use source::{Overrides, Source};
 
 use crate::config::Config;
-use crate::pool::{Commons, Directory};
+use crate::discovery::DnsCache;
 use crate::proxy::{Listener, Proxy, Workers};
 use crate::telemetry::log;
 use crate::telemetry::process::{COUNTERS, VERSION};
+use channel::UpgradeChannel;
 use control::Signals;
 use descriptors::Budget;
-use link::Link;
 use port::{Inherited, Port};
 
 struct Server {
@@ -41,7 +40,7 @@ struct Server {
     config: Arc<Config>,
     proxy: Arc<Proxy>,
     budget: Budget,
-    directory: Directory,
+    dns: DnsCache,
     /// By configured address, as are the ports. They outlast the ports during a drain.
     listeners: BTreeMap<SocketAddr, Arc<Listener>>,
     ports: BTreeMap<SocketAddr, Port>,
@@ -50,7 +49,7 @@ struct Server {
     acceptors: TaskTracker,
     admin_tasks: TaskTracker,
     /// To the process that this one replaced, while it drains.
-    predecessor: Option<Link>,
+    predecessor: Option<UpgradeChannel>,
 }
 
 /// Runs the proxy until it has been told to stop and has drained.
@@ -84,48 +83,29 @@ pub fn run(mut source: Source) -> Result<(), ServerError> {
 
 impl Server {
     fn new(source: Source, config: Arc<Config>) -> Result<(Self, Workers), ServerError> {
-        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let count = config
-            .process
-            .workers
-            .map_or_else(cores, |count| count as usize);
-        let budget = Budget::plan(count);
-        let mut threads = Workers::default();
-        let workers = (0..count).map(|_| {
-            threads.start_one(
-                config.process.relay,
-                budget.pipes_per_worker,
-                budget.spares_per_worker,
-            )
-        });
-        let workers = workers
-            .collect::<Result<_, _>>()
-            .map_err(ServerError::Resources)?;
-        let commons = Commons {
-            workers: count,
-            probe_slots: Semaphore::new(budget.probes),
-            epoch: AtomicU64::new(0),
-        };
+        let (proxy, threads, budget) = install::start_workers(&config)?;
         let server = Self {
             source,
             config,
-            proxy: Arc::new(Proxy::new(workers, commons)),
+            proxy: Arc::new(proxy),
             budget,
-            directory: Directory::default(),
+            dns: DnsCache::default(),
             listeners: BTreeMap::new(),
             ports: BTreeMap::new(),
             admin: None,
             acceptors: TaskTracker::new(),
             admin_tasks: TaskTracker::new(),
-            predecessor: Link::inherited().map_err(ServerError::Resources)?,
+            predecessor: UpgradeChannel::inherited().map_err(ServerError::Resources)?,
         };
         Ok((server, threads))
     }
 
     fn announce(&mut self) {
         let pid = std::process::id();
-        let (workers, max_connections) =
-            (self.proxy.workers.len(), self.proxy.gate.counts().max_open);
+        let (workers, max_connections) = (
+            self.proxy.workers.len(),
+            self.proxy.limiter.counts().max_open,
+        );
         tracing::info!(version = VERSION, pid, workers, max_connections, "ready");
         notify_systemd(&[
             sd_notify::NotifyState::MainPid(pid),
@@ -136,7 +116,7 @@ impl Server {
 
     /// The first nudge says that this process is ready; each later one, that the file has changed.
     fn nudge_predecessor(&mut self) {
-        self.predecessor.take_if(|link| !link.nudge());
+        self.predecessor.take_if(|channel| !channel.nudge());
     }
 }
 

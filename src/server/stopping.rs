@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sd_notify::NotifyState;
 use tokio::time::Instant;
 
-use super::link::Link;
+use super::channel::UpgradeChannel;
 use super::{Server, notify_systemd};
 use crate::proxy::Stop;
 
@@ -21,7 +21,7 @@ pub enum Stage {
 impl Server {
     /// The next stage, or `None` to exit now.
     pub(super) fn told_to_stop(&self, stage: Stage) -> Option<Stage> {
-        let open = self.proxy.gate.counts().open;
+        let open = self.proxy.limiter.counts().open;
         if self.proxy.draining.swap(true, Relaxed) {
             tracing::warn!(open, "told to stop again; resetting open connections");
             return None;
@@ -38,9 +38,13 @@ impl Server {
 
     /// Does what is due, and returns the next stage, or `None` when the drain is over.
     pub(super) fn advance(&mut self, stage: Stage, has_successor: bool) -> Option<Stage> {
-        let (now, open) = (Instant::now(), || self.proxy.gate.counts().open);
+        let (now, open) = (Instant::now(), || self.proxy.limiter.counts().open);
         // An older process hears of the newest one's reloads only through this one.
-        let is_needed = has_successor && self.predecessor.as_ref().is_some_and(Link::is_open);
+        let is_needed = has_successor
+            && self
+                .predecessor
+                .as_ref()
+                .is_some_and(UpgradeChannel::is_open);
         match stage {
             Stage::Leaving(until) if now >= until => return Some(self.stop_accepting(Stop::Close)),
             Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 && !is_needed => {

@@ -15,12 +15,12 @@ use command_fds::{CommandFdExt, FdMapping};
 use sd_notify::NotifyState;
 use socket2::Socket;
 
-use super::link::Link;
+use super::channel::UpgradeChannel;
 use super::stopping::Stage;
 use super::{Server, notify_systemd};
 use crate::config::{Host, Pool};
+use crate::discovery::DnsCache;
 use crate::placement::Mode;
-use crate::pool::Directory;
 use crate::telemetry::process::COUNTERS;
 
 const FIRST_PASSED_DESCRIPTOR: i32 = 3;
@@ -72,17 +72,17 @@ impl Server {
         may_go_on
     }
 
-    /// Returns the link to the new process, if one has taken over.
-    pub(super) async fn upgrade(&self, stage: Stage) -> Option<Link> {
+    /// Returns the channel to the new process, if one has taken over.
+    pub(super) async fn upgrade(&self, stage: Stage) -> Option<UpgradeChannel> {
         let started = match stage {
             Stage::Serving => self.start_successor().await,
             _ => Err(UpgradeError::Stopping),
         };
         match started {
-            Ok((pid, link)) => {
+            Ok((pid, channel)) => {
                 notify_systemd(&[NotifyState::MainPid(pid)]);
                 tracing::info!(pid, "upgraded: the new process has the sockets; draining");
-                Some(link)
+                Some(channel)
             }
             Err(error) => {
                 tracing::error!("no upgrade, this process serves on: {error}");
@@ -93,7 +93,7 @@ impl Server {
     }
 
     /// Returns the new process's id once it accepts clients.
-    async fn start_successor(&self) -> Result<(u32, Link), UpgradeError> {
+    async fn start_successor(&self) -> Result<(u32, UpgradeChannel), UpgradeError> {
         if std::process::id() == 1 {
             return Err(UpgradeError::InitProcess);
         }
@@ -109,9 +109,9 @@ impl Server {
     async fn check_names(&self) -> Result<(), UpgradeError> {
         // A file that this version cannot read may be meant for the new one.
         let config = (self.source.peek()).map_or_else(|_| Arc::clone(&self.config), Arc::new);
-        let mut fresh = Directory::default();
+        let mut fresh = DnsCache::default();
         fresh.update(self.look_up_new(&config, &fresh).await, &config);
-        if let Some(name) = self.directory.forgotten_by(&fresh, &config) {
+        if let Some(name) = self.dns.forgotten_by(&fresh, &config) {
             return Err(UpgradeError::Unresolved(name));
         }
         let topology = self.proxy.topology.load();
@@ -124,29 +124,31 @@ impl Server {
 }
 
 /// Runs this process's command line again, and waits until the new process accepts clients.
-async fn run_again(sockets: impl Iterator<Item = &Socket>) -> Result<(u32, Link), UpgradeError> {
+async fn run_again(
+    sockets: impl Iterator<Item = &Socket>,
+) -> Result<(u32, UpgradeChannel), UpgradeError> {
     // By the name that it was started with: the running binary's own path leads to the old file.
     let mut arguments = std::env::args_os();
     let program = arguments.next().unwrap_or_default();
     let mut command = Command::new(&program);
     command.args(arguments);
-    let (child, mut link) =
+    let (child, mut channel) =
         spawn(command, sockets).map_err(|error| UpgradeError::Spawn { program, error })?;
 
     let (pid, mut candidate) = (child.id(), Candidate(Some(child)));
-    match tokio::time::timeout(START_TIMEOUT, link.nudged()).await {
+    match tokio::time::timeout(START_TIMEOUT, channel.nudged()).await {
         Ok(true) => candidate.0 = None,
         Ok(false) => return Err(UpgradeError::Ended),
         Err(_) => return Err(UpgradeError::TimedOut),
     }
-    Ok((pid, link))
+    Ok((pid, channel))
 }
 
-/// Takes the command by value: it holds the child's end of the link, which must close here.
+/// Takes the command by value: it holds the child's end of the channel, which must close here.
 fn spawn<'a>(
     mut command: Command,
     sockets: impl Iterator<Item = &'a Socket>,
-) -> io::Result<(Child, Link)> {
+) -> io::Result<(Child, UpgradeChannel)> {
     let mappings = sockets
         .zip(FIRST_PASSED_DESCRIPTOR..)
         .map(|(socket, child_fd)| {
@@ -157,10 +159,10 @@ fn spawn<'a>(
             })
         });
     let mappings: Vec<_> = mappings.collect::<io::Result<_>>()?;
-    let link = Link::to(&mut command)?;
+    let channel = UpgradeChannel::to(&mut command)?;
     command
         .env("LISTEN_FDS", mappings.len().to_string())
         .fd_mappings(mappings)
         .map_err(io::Error::other)?;
-    Ok((command.spawn()?, link))
+    Ok((command.spawn()?, channel))
 }

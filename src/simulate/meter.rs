@@ -57,7 +57,7 @@ pub struct Reading {
 /// A key's index and one of its objects.
 type Object = (usize, u32);
 
-struct Backend {
+struct BackendMeter {
     /// The version held of each object.
     cache: LruCache<Object, u64>,
     /// Its part of the keys, or 0 while it is out of service.
@@ -70,7 +70,7 @@ struct Backend {
 pub struct Meter {
     usage: Usage,
     first_counted: usize,
-    backends: Vec<Backend>,
+    backends: Vec<BackendMeter>,
     versions: AHashMap<Object, u64>,
     /// Connections and shares, summed over the backends in service.
     live: u64,
@@ -91,7 +91,7 @@ impl Meter {
             cache.resize(
                 NonZeroUsize::new((room * share).round() as usize).unwrap_or(NonZeroUsize::MIN),
             );
-            Backend {
+            BackendMeter {
                 cache,
                 share,
                 active: 0,

@@ -4,13 +4,14 @@ use std::fs::OpenOptions;
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 
 use super::KeyLabel;
 use super::sink::Sink;
+use crate::config::Log;
 
 const QUEUE_BYTES: usize = 8 << 20;
 
@@ -44,9 +45,27 @@ fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::
     serializer.collect_str(&humantime::format_rfc3339_micros(*time))
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open the access log {}: {error}; check log.access and its directory", .path.display())]
+pub struct OpenError {
+    path: PathBuf,
+    error: io::Error,
+}
+
 impl AccessLog {
+    /// `None` if the settings ask for no access log.
+    pub fn open(settings: &Log) -> Result<Option<Self>, OpenError> {
+        let open = |path: &Path| {
+            Self::append_to(path).map_err(|error| OpenError {
+                path: path.into(),
+                error,
+            })
+        };
+        settings.access.as_deref().map(open).transpose()
+    }
+
     /// Appends to the file at `path`, or to standard output if the path is `stdout`.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    fn append_to(path: &Path) -> io::Result<Self> {
         if path == Path::new("stdout") {
             return Sink::new(io::stdout(), QUEUE_BYTES).map(Self);
         }

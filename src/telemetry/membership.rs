@@ -6,9 +6,9 @@ use crate::placement::Ranking;
 
 /// A ranking's fingerprint cut to 48 bits, which a Prometheus sample holds exactly.
 #[derive(Clone, Copy)]
-pub struct Membership(u64);
+pub struct MembershipFingerprint(u64);
 
-impl Membership {
+impl MembershipFingerprint {
     pub fn of(ranking: &Ranking) -> Self {
         Self(ranking.fingerprint() >> 16)
     }
@@ -18,7 +18,7 @@ impl Membership {
     }
 }
 
-impl fmt::Display for Membership {
+impl fmt::Display for MembershipFingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:012x}", self.0)
     }

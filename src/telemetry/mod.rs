@@ -13,6 +13,6 @@ mod timing;
 
 pub use exposition::{Exposition, labels};
 pub use key_label::KeyLabel;
-pub use membership::Membership;
+pub use membership::MembershipFingerprint;
 pub use outcome::Tally;
 pub use timing::Timing;

@@ -53,20 +53,6 @@ impl From<Refusal> for Rejected {
     }
 }
 
-/// Why a relayed connection ended. All but `Finished` end in a reset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Closed {
-    Finished,
-    ClientReset,
-    BackendReset,
-    IdleTimeout,
-    HalfCloseTimeout,
-    KeyMoved,
-    Rebalanced,
-    Shutdown,
-}
-
 /// [`Placed`], as a label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -84,14 +70,6 @@ impl From<Placed> for Placement {
             Placed::Failover => Self::Failover,
         }
     }
-}
-
-/// Which way bytes go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Direction {
-    ToBackend,
-    ToClient,
 }
 
 /// A failure that is a backend's.

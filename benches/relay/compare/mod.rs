@@ -2,8 +2,8 @@
 
 mod chart;
 mod redis;
-mod rota;
 pub mod rows;
+mod schedule;
 mod standings;
 mod tables;
 mod trial;
@@ -16,8 +16,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 use self::{
-    rota::Rota,
     rows::{Row, Work},
+    schedule::Schedule,
     standings::Standings,
     trial::Trial,
 };
@@ -105,9 +105,9 @@ fn take_turns(
         Work::BesideBulk { .. } => (TURNS, duration * 2),
         Work::Redis => (TURNS, duration * 4),
     };
-    let rota = &Rota::new(group.len());
+    let schedule = &Schedule::new(group.len());
     let compete = move |member: usize| {
-        let turn = rota.wait_for_turn(member);
+        let turn = schedule.wait_for_turn(member);
         isolated(cores, || {
             let mut trial = Trial::start(row, group[member], cores)?;
             trial.warm_up(duration * TURNS as u32)?;

@@ -16,7 +16,7 @@ const MOVES_IN_TEXT: usize = 20;
 pub struct Report<'a> {
     pool: &'a str,
     moved_share: f64,
-    backends: Vec<Backend<'a>>,
+    backends: Vec<BackendChange<'a>>,
     /// Largest first; `None` if there are too many.
     moves: Option<Vec<Move<'a>>>,
     /// Backends that gain keys. A copy that one kept from an earlier time would be served as current.
@@ -24,7 +24,7 @@ pub struct Report<'a> {
 }
 
 #[derive(Default, Serialize)]
-struct Backend<'a> {
+struct BackendChange<'a> {
     name: &'a str,
     before: f64,
     after: f64,
@@ -48,21 +48,21 @@ fn differences<'a>(one: &'a Ranking, other: &Ranking) -> impl Iterator<Item = (&
 
 impl<'a> Report<'a> {
     pub fn new(pool: &'a str, before: &'a Ranking, after: &'a Ranking) -> Self {
-        let mut by_name: BTreeMap<&str, Backend> = BTreeMap::new();
+        let mut by_name: BTreeMap<&str, BackendChange> = BTreeMap::new();
         for (name, before, loses) in differences(before, after) {
             by_name.insert(
                 name,
-                Backend {
+                BackendChange {
                     name,
                     before,
                     loses,
-                    ..Backend::default()
+                    ..BackendChange::default()
                 },
             );
         }
         for (name, after, gains) in differences(after, before) {
             let backend = by_name.entry(name).or_default();
-            *backend = Backend {
+            *backend = BackendChange {
                 name,
                 after,
                 gains,

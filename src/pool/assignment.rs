@@ -5,15 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::health::Health;
-use super::{Backend, Pool};
+use super::{LiveBackend, Pool};
 use crate::net::DialError;
 use crate::placement::{BackendId, Lease, Refusal};
 use crate::telemetry::KeyLabel;
 use crate::telemetry::outcome::{BackendError, Placement};
 
-pub struct Seat {
+pub struct Assignment {
     pub pool: Arc<Pool>,
-    pub backend: Arc<Backend>,
+    pub backend: Arc<LiveBackend>,
     pub placement: Placement,
     /// Taken only by `drop`.
     lease: Option<Lease>,
@@ -26,7 +26,7 @@ impl Pool {
         self: &Arc<Self>,
         key: &KeyLabel,
         tried: &mut Vec<BackendId>,
-    ) -> Result<Seat, Refusal> {
+    ) -> Result<Assignment, Refusal> {
         let mut guard = self.members.lock();
         let members = &mut *guard;
         let admission = members.balancer.admit(key.hash, tried, &mut members.rng)?;
@@ -42,19 +42,19 @@ impl Pool {
 
         tried.push(admission.lease.backend());
         let placement = admission.placed.into();
-        let mut seat = Seat {
+        let mut assignment = Assignment {
             pool: Arc::clone(self),
             backend,
             placement,
             lease: Some(admission.lease),
             away: false,
         };
-        seat.set_away(placement != Placement::Home);
-        Ok(seat)
+        assignment.set_away(placement != Placement::Home);
+        Ok(assignment)
     }
 }
 
-impl Seat {
+impl Assignment {
     pub fn connected(&self, took: Duration) {
         self.backend.connections.add(self.placement, 1);
         self.backend.failed_connects_in_a_row.store(0, Relaxed);
@@ -130,7 +130,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Assignment {
     fn drop(&mut self) {
         self.set_away(false);
         let Some(lease) = self.lease.take() else {

@@ -12,12 +12,12 @@ use std::time::Duration;
 use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::visit::Visit;
+use super::record::ConnectionRecord;
 use crate::config::{self, Rebalance};
+use crate::net::{Closed, Direction};
 use crate::placement::Mode;
-use crate::pool::Seat;
+use crate::pool::Assignment;
 use crate::relay::{Phase, Relay};
-use crate::telemetry::outcome::{Closed, Direction};
 
 /// Most connections that end at all soon have ended by then, and are spared keepalive's system calls.
 const FIRST_CHECK: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ const FIRST_CHECK: Duration = Duration::from_secs(1);
 const STEPS: u32 = 4;
 const DELIVERY_CHECK: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(100)];
 
-pub struct Watch {
+pub struct Timers {
     /// As they were when the connection opened: a reload leaves its timeouts alone.
     settings: Arc<config::Pool>,
     timer: Option<Box<Timer>>,
@@ -45,7 +45,7 @@ struct Timer {
     quiet_since: Instant,
 }
 
-impl Watch {
+impl Timers {
     pub fn new(settings: Arc<config::Pool>) -> Self {
         Self {
             keepalive_set: settings.timeouts.keepalive.is_none(),
@@ -75,10 +75,15 @@ impl Watch {
         }
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>, relay: &Relay, visit: &Visit) -> Poll<Closed> {
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        relay: &Relay,
+        record: &ConnectionRecord,
+    ) -> Poll<Closed> {
         let phase = relay.phase();
         if self.planned_for.replace(phase) != Some(phase) {
-            self.plan(phase, visit);
+            self.plan(phase, record);
         } else if !(self.timer.as_ref()).is_some_and(|timer| timer.sleep.is_elapsed()) {
             // The timer has had this task's waker since it was set.
             return Poll::Pending;
@@ -89,25 +94,30 @@ impl Watch {
             };
             // Unconstrained, or a task that has used up its turn would leave the timer without a waker.
             ready!(Pin::new(&mut unconstrained(timer.sleep.as_mut())).poll(cx));
-            if let Err(closed) = self.check(phase, relay, visit) {
+            if let Err(closed) = self.check(phase, relay, record) {
                 return Poll::Ready(closed);
             }
         }
     }
 
     /// Sets the timer for a new phase, or brings it forward.
-    fn plan(&mut self, phase: Phase, visit: &Visit) {
+    fn plan(&mut self, phase: Phase, record: &ConnectionRecord) {
         // A FIN has to be acknowledged too.
         self.may_owe |= phase != Phase::Open;
         let first_check = (!self.keepalive_set).then_some(FIRST_CHECK);
-        let Some(delay) = self.step(phase, visit).into_iter().chain(first_check).min() else {
+        let Some(delay) = self
+            .step(phase, record)
+            .into_iter()
+            .chain(first_check)
+            .min()
+        else {
             return;
         };
         let now = Instant::now();
         let timer = self.timer.get_or_insert_with(|| {
             Box::new(Timer {
                 sleep: Box::pin(sleep_until(now + delay)),
-                progress: (visit.moved_bytes(), 0),
+                progress: (record.moved_bytes(), 0),
                 quiet_since: now,
             })
         });
@@ -120,11 +130,11 @@ impl Watch {
     }
 
     /// The time between checks, if there is anything to check.
-    fn step(&self, phase: Phase, visit: &Visit) -> Option<Duration> {
+    fn step(&self, phase: Phase, record: &ConnectionRecord) -> Option<Duration> {
         if let Phase::Failing(_) = phase {
             return Some(DELIVERY_CHECK[0]);
         }
-        let rebalance = rebalancing(phase, visit).map(|(_, rules)| rules.quiet);
+        let rebalance = rebalancing(phase, record).map(|(_, rules)| rules.quiet);
         let limits = self.limits(phase).map(|(limit, _)| limit);
         let keepalive = self.settings.timeouts.keepalive.filter(|_| self.may_owe);
         limits
@@ -154,7 +164,12 @@ impl Watch {
     }
 
     /// Runs when the timer fires, and sets it again or drops it. `Err` ends the connection.
-    fn check(&mut self, phase: Phase, relay: &Relay, visit: &Visit) -> Result<(), Closed> {
+    fn check(
+        &mut self,
+        phase: Phase,
+        relay: &Relay,
+        record: &ConnectionRecord,
+    ) -> Result<(), Closed> {
         if !std::mem::replace(&mut self.keepalive_set, true) {
             self.settings
                 .timeouts
@@ -173,7 +188,7 @@ impl Watch {
                 return Err(closed);
             }
         }
-        let (Some(mut delay), Some(mut timer)) = (self.step(phase, visit), self.timer.take())
+        let (Some(mut delay), Some(mut timer)) = (self.step(phase, record), self.timer.take())
         else {
             self.timer = None;
             return Ok(());
@@ -184,7 +199,7 @@ impl Watch {
             delay = ((now - timer.quiet_since) / 2).clamp(DELIVERY_CHECK[0], DELIVERY_CHECK[1]);
         } else {
             // A slow reader that is still working through the kernel's buffer is not quiet.
-            let progress = (visit.moved_bytes(), relay.unacknowledged_bytes());
+            let progress = (record.moved_bytes(), relay.unacknowledged_bytes());
             if std::mem::replace(&mut timer.progress, progress) != progress {
                 timer.quiet_since = now;
             }
@@ -193,12 +208,12 @@ impl Watch {
         if let Some((_, closed)) = self.limits(phase).find(|&(limit, _)| quiet >= limit) {
             return Err(closed);
         }
-        if let Some((seat, rules)) = rebalancing(phase, visit)
+        if let Some((assignment, rules)) = rebalancing(phase, record)
             && self.replied_last
             && timer.progress.1 == 0
             && quiet >= rules.quiet
         {
-            match seat.claim_rebalance(rules.per_second, now.into_std()) {
+            match assignment.claim_rebalance(rules.per_second, now.into_std()) {
                 Ok(()) => return Err(Closed::Rebalanced),
                 Err(ask_again) => delay = delay.min(ask_again),
             }
@@ -210,14 +225,14 @@ impl Watch {
 }
 
 /// The pool's current rules, so that turning them on reaches the connections that are already away.
-fn rebalancing(phase: Phase, visit: &Visit) -> Option<(&Seat, Rebalance)> {
-    let seat = visit
-        .seat
+fn rebalancing(phase: Phase, record: &ConnectionRecord) -> Option<(&Assignment, Rebalance)> {
+    let assignment = record
+        .assignment
         .as_ref()
-        .filter(|seat| seat.is_away() && phase == Phase::Open)?;
-    let settings = seat.pool.settings();
+        .filter(|assignment| assignment.is_away() && phase == Phase::Open)?;
+    let settings = assignment.pool.settings();
     Some((
-        seat,
+        assignment,
         settings
             .rebalance
             .filter(|_| settings.rules.mode == Mode::Bounded)?,

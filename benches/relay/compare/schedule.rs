@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex};
 
-pub struct Rota {
+pub struct Schedule {
     /// Whoever is first is running.
     queue: Mutex<VecDeque<usize>>,
     moved: Condvar,
@@ -14,11 +14,11 @@ pub struct Rota {
 
 /// The right to run. Dropping it leaves the circle.
 pub struct Turn<'a> {
-    rota: &'a Rota,
+    schedule: &'a Schedule,
     member: usize,
 }
 
-impl Rota {
+impl Schedule {
     pub fn new(members: usize) -> Self {
         Self {
             queue: Mutex::new((0..members).collect()),
@@ -28,7 +28,10 @@ impl Rota {
 
     pub fn wait_for_turn(&self, member: usize) -> Turn<'_> {
         self.wait(member);
-        Turn { rota: self, member }
+        Turn {
+            schedule: self,
+            member,
+        }
     }
 
     fn wait(&self, member: usize) {
@@ -40,15 +43,15 @@ impl Rota {
 impl Turn<'_> {
     /// Lets everyone else run once.
     pub fn pass(&self) {
-        self.rota.queue.lock().unwrap().rotate_left(1);
-        self.rota.moved.notify_all();
-        self.rota.wait(self.member);
+        self.schedule.queue.lock().unwrap().rotate_left(1);
+        self.schedule.moved.notify_all();
+        self.schedule.wait(self.member);
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.rota.queue.lock().unwrap().pop_front();
-        self.rota.moved.notify_all();
+        self.schedule.queue.lock().unwrap().pop_front();
+        self.schedule.moved.notify_all();
     }
 }

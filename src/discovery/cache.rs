@@ -20,7 +20,7 @@ pub struct Service {
 
 /// A pool's members. The three lists have the same order.
 #[derive(Default)]
-pub struct Roster {
+pub struct MemberList {
     pub backends: Vec<config::Backend>,
     pub addresses: Vec<Arc<Vec<Arc<SockAddr>>>>,
     pub ranking: Ranking,
@@ -28,12 +28,12 @@ pub struct Roster {
 
 /// No list in it is empty.
 #[derive(Clone, Default, PartialEq)]
-pub struct Directory {
+pub struct DnsCache {
     pub(super) services: AHashMap<Host, Vec<Service>>,
     ips: AHashMap<Host, Vec<IpAddr>>,
 }
 
-impl Directory {
+impl DnsCache {
     /// The SRV names that `config` uses.
     pub(super) fn service_names(config: &Config) -> impl Iterator<Item = &Host> {
         let sources = config.pools.values().flat_map(|pool| &pool.discover);
@@ -121,7 +121,7 @@ impl Directory {
     }
 
     /// `None` while the pool awaits a source.
-    pub fn roster(&self, pool: &config::Pool) -> Option<Roster> {
+    pub fn member_list(&self, pool: &config::Pool) -> Option<MemberList> {
         if self.awaited_by(pool).is_some() {
             return None;
         }
@@ -151,7 +151,7 @@ impl Directory {
             // Names are unique by now, and validation checked the tiers.
             ranking = Ranking::new(members, ranking.tiers().to_vec()).ok()?;
         }
-        Some(Roster {
+        Some(MemberList {
             addresses: backends
                 .iter()
                 .map(|backend| Arc::new(self.resolve(&backend.address, pool.rules.mode)))

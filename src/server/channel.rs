@@ -8,23 +8,27 @@ use std::process::Command;
 
 use tokio::io::AsyncReadExt;
 
-/// Set when standard input is a [`Link`].
-const LINK_VARIABLE: &str = "HRW_UPGRADE_LINK";
+/// Set when standard input is a [`UpgradeChannel`].
+const CHANNEL_VARIABLE: &str = "HRW_UPGRADE_LINK";
 
 /// A socket between an old process and its successor, on which the successor sends single bytes.
-pub struct Link(tokio::net::UnixStream);
+pub struct UpgradeChannel(tokio::net::UnixStream);
 
-impl Link {
-    /// The link to the predecessor, if this process was started by an upgrade.
+impl UpgradeChannel {
+    /// The channel to the predecessor, if this process was started by an upgrade.
     pub fn inherited() -> io::Result<Option<Self>> {
         let stdin = || Self::new(io::stdin().as_fd().try_clone_to_owned()?.into());
-        std::env::var_os(LINK_VARIABLE).map(|_| stdin()).transpose()
+        std::env::var_os(CHANNEL_VARIABLE)
+            .map(|_| stdin())
+            .transpose()
     }
 
-    /// A link to the process that `command` will start. Its end stays open until `command` is dropped.
+    /// A channel to the process that `command` will start. Its end stays open until `command` is dropped.
     pub fn to(command: &mut Command) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        command.env(LINK_VARIABLE, "1").stdin(OwnedFd::from(theirs));
+        command
+            .env(CHANNEL_VARIABLE, "1")
+            .stdin(OwnedFd::from(theirs));
         Self::new(ours)
     }
 

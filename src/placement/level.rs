@@ -34,14 +34,14 @@ struct Entrant {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Contest {
+pub(super) struct Level {
     /// Parallel to `entrants`, and apart from them so that a scan reads eight bytes a backend.
     names: Vec<Folded>,
     entrants: Vec<Entrant>,
     total_weight: f64,
 }
 
-impl Contest {
+impl Level {
     /// Each entrant is the index to report for it, its name and its weight.
     pub fn new(mut listed: Vec<(usize, &str, Weight)>, seed: u64) -> Self {
         listed.sort_unstable_by_key(|&(_, name, _)| name);

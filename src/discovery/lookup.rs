@@ -13,8 +13,8 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{RData, RecordType};
 use tokio::time::{Instant, sleep_until};
 
-use super::Directory;
-use super::directory::Service;
+use super::DnsCache;
+use super::cache::Service;
 use crate::config::{Config, Dns, Host};
 use crate::telemetry::process::COUNTERS;
 
@@ -29,16 +29,16 @@ pub struct Answers {
 /// only names that are not yet `known` are asked for, and the round ends then with what it has.
 pub async fn look_up(
     config: Arc<Config>,
-    mut known: Directory,
+    mut known: DnsCache,
     at_once: usize,
     deadline: Option<Instant>,
 ) -> Answers {
-    let wanted_hosts = |known: &Directory| {
+    let wanted_hosts = |known: &DnsCache| {
         let mut hosts = known.host_names(&config);
         hosts.retain(|host| deadline.is_none() || !known.knows_host(host));
         hosts
     };
-    let service_names = Directory::service_names(&config);
+    let service_names = DnsCache::service_names(&config);
     let wanted_services: Vec<_> = service_names
         .filter(|name| deadline.is_none() || !known.services.contains_key(name))
         .cloned()

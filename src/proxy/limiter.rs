@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout};
 const GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Gate {
+pub struct ConnectionLimiter {
     state: Mutex<State>,
     changed: Notify,
 }
@@ -68,7 +68,7 @@ impl State {
     }
 }
 
-impl Gate {
+impl ConnectionLimiter {
     pub fn set_limits(&self, max_open: u64, max_waiting: u64) {
         self.update(|state| {
             (state.counts.max_open, state.counts.max_waiting) = (max_open, max_waiting)
@@ -119,7 +119,10 @@ impl Gate {
                 .insert(state.next_ticket, (Instant::now(), evict));
             state.next_ticket
         });
-        let _late = Late { gate: self, ticket };
+        let _late = Late {
+            limiter: self,
+            ticket,
+        };
         // Dropping the sender is the signal.
         let _ = evicted.await;
     }
@@ -135,13 +138,13 @@ impl Gate {
 }
 
 struct Late<'a> {
-    gate: &'a Gate,
+    limiter: &'a ConnectionLimiter,
     ticket: u64,
 }
 
 impl Drop for Late<'_> {
     fn drop(&mut self) {
-        self.gate.state.lock().late.remove(&self.ticket);
+        self.limiter.state.lock().late.remove(&self.ticket);
     }
 }
 

@@ -8,20 +8,21 @@ use std::task::Waker;
 use std::time::Instant;
 
 use super::{Listener, Proxy, Worker};
+use crate::net::{Closed, Direction};
 use crate::placement::KeyHash;
-use crate::pool::Seat;
+use crate::pool::Assignment;
 use crate::relay::Moved;
 use crate::telemetry::KeyLabel;
 use crate::telemetry::access::{AccessLog, Entry};
-use crate::telemetry::outcome::{BackendError, Closed, Direction, Rejected};
+use crate::telemetry::outcome::{BackendError, Rejected};
 
-pub struct Visit {
+pub struct ConnectionRecord {
     pub proxy: Arc<Proxy>,
     pub listener: Arc<Listener>,
     /// The peer, or whom a trusted peer speaks for.
     pub client: SocketAddr,
     /// Set once a backend has been reached.
-    pub seat: Option<Seat>,
+    pub assignment: Option<Assignment>,
     pub key: Option<KeyLabel>,
     outcome: Outcome,
     moved: Moved,
@@ -37,8 +38,8 @@ pub enum Outcome {
     Closed(Closed),
 }
 
-impl Visit {
-    /// Takes over a place that the gate has given.
+impl ConnectionRecord {
+    /// Takes over a place that the limiter has given.
     pub fn begin(
         proxy: Arc<Proxy>,
         worker: usize,
@@ -50,7 +51,7 @@ impl Visit {
             proxy,
             listener,
             client,
-            seat: None,
+            assignment: None,
             // What stands if the task is dropped.
             outcome: Outcome::Rejected(Rejected::Shutdown),
             key: None,
@@ -73,7 +74,7 @@ impl Visit {
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
     pub fn identify(&mut self, key: &[u8]) -> KeyLabel {
-        self.proxy.gate.stop_waiting();
+        self.proxy.limiter.stop_waiting();
         let label = KeyLabel {
             hash: KeyHash::of(key),
             plain: self.proxy.show_keys.load(Relaxed).then(|| key.into()),
@@ -88,8 +89,9 @@ impl Visit {
 
     pub fn count(&mut self, direction: Direction, bytes: u64) {
         self.moved[direction] += bytes;
-        if let Some(seat) = &self.seat {
-            seat.backend
+        if let Some(assignment) = &self.assignment {
+            assignment
+                .backend
                 .count_bytes(self.worker.into(), direction, bytes);
         }
     }
@@ -99,17 +101,19 @@ impl Visit {
     }
 
     fn log(&mut self, log: &AccessLog) {
-        let (route, seat) = (self.listener.route.load(), self.seat.as_ref());
+        let (route, assignment) = (self.listener.route.load(), self.assignment.as_ref());
         let entry = Entry {
             listener: &self.listener.name,
             client: self.client,
-            pool: &seat.map_or(&route.pool, |seat| &seat.pool).name,
+            pool: &assignment
+                .map_or(&route.pool, |assignment| &assignment.pool)
+                .name,
             key: self
                 .key
                 .take()
                 .map(|key| key.shown(self.proxy.show_keys.load(Relaxed))),
-            backend: seat.map(|seat| &*seat.backend.name),
-            placed: seat.map(|seat| seat.placement.into()),
+            backend: assignment.map(|assignment| &*assignment.backend.name),
+            placed: assignment.map(|assignment| assignment.placement.into()),
             bytes_to_backend: self.moved[Direction::ToBackend],
             bytes_to_client: self.moved[Direction::ToClient],
             closed: match self.outcome {
@@ -121,16 +125,19 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for ConnectionRecord {
     fn drop(&mut self) {
         let was_waiting = self.key.is_none();
-        match (self.outcome, &self.seat) {
+        match (self.outcome, &self.assignment) {
             (Outcome::Rejected(reason), _) => self.listener.rejected.add(reason, 1),
-            (Outcome::Closed(reason), Some(seat)) => {
-                seat.pool.closed.add(reason, 1);
-                seat.pool.connection_timing.record(self.began.elapsed());
+            (Outcome::Closed(reason), Some(assignment)) => {
+                assignment.pool.closed.add(reason, 1);
+                assignment
+                    .pool
+                    .connection_timing
+                    .record(self.began.elapsed());
                 if reason == Closed::BackendReset {
-                    seat.backend.errors.add(BackendError::Reset, 1);
+                    assignment.backend.errors.add(BackendError::Reset, 1);
                 }
             }
             (Outcome::Closed(_), None) => {}
@@ -139,11 +146,11 @@ impl Drop for Visit {
         if let Some(log) = self.proxy.access_log.load().as_ref().filter(|_| !is_probe) {
             self.log(log);
         }
-        self.seat = None;
+        self.assignment = None;
         if let Some(slot) = self.slot {
             self.worker().wakers.lock().try_remove(slot as usize);
         }
         self.worker().connections.fetch_sub(1, Relaxed);
-        self.proxy.gate.leave(was_waiting);
+        self.proxy.limiter.leave(was_waiting);
     }
 }

@@ -1,0 +1,26 @@
+//! The directions of a connection, and the ways in which it ends. The names are metric labels.
+
+use enum_map::Enum;
+use strum::IntoStaticStr;
+
+/// Which way bytes go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Direction {
+    ToBackend,
+    ToClient,
+}
+
+/// Why a relayed connection ended. All but `Finished` end in a reset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Closed {
+    Finished,
+    ClientReset,
+    BackendReset,
+    IdleTimeout,
+    HalfCloseTimeout,
+    KeyMoved,
+    Rebalanced,
+    Shutdown,
+}
