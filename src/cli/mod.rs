@@ -13,11 +13,14 @@ mod simulate;
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+use std::time::SystemTime;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
+use serde_json::json;
 
-use crate::config::Choice;
+use crate::config::{Choice, LogFormat};
+use crate::server::FatalError;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +53,7 @@ enum Command {
 
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let result = match parse().command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(args),
@@ -64,10 +67,35 @@ pub fn main() -> ExitCode {
     match result {
         Err(error) if !is_broken_pipe(&error) => {
             // If standard error is closed too, the exit code has to do.
-            let _ = writeln!(io::stderr(), "hrw-proxy: {error:#}");
+            let _ = writeln!(io::stderr(), "{}", last_line(&error));
             ExitCode::FAILURE
         }
         _ => ExitCode::SUCCESS,
+    }
+}
+
+fn parse() -> Cli {
+    let command = Cli::command().mut_subcommands(|command| command.mut_args(ignore_blank_variable));
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+/// Compose, Helm and shell scripts pass on a variable that has no value as an empty one.
+fn ignore_blank_variable(arg: Arg) -> Arg {
+    match arg.get_env().map(std::env::var) {
+        Some(Ok(value)) if value.trim().is_empty() => arg.env(None),
+        _ => arg,
+    }
+}
+
+/// The error that ends the process, in the format of the log before it.
+fn last_line(error: &anyhow::Error) -> String {
+    match error.downcast_ref::<FatalError>() {
+        Some(fatal) if fatal.log_format == LogFormat::Json => {
+            let timestamp = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+            json!({ "timestamp": timestamp, "level": "ERROR", "message": fatal.to_string() })
+                .to_string()
+        }
+        _ => format!("hrw-proxy: {error:#}"),
     }
 }
 

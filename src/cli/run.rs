@@ -9,7 +9,7 @@ use toml::{Table, Value, toml};
 use super::choice;
 use crate::config::{Choice, LogFormat, LogLevel, Probe, socket_address};
 use crate::placement::Mode;
-use crate::server::{self, Overrides, Source};
+use crate::server::{self, FatalError, Overrides, Source};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +18,8 @@ Examples:
   hrw-proxy run --config /etc/hrw-proxy/config.toml --watch
 
 Signals:
-  SIGHUP reloads, SIGUSR2 upgrades to the binary now on disk, SIGTERM drains.";
+  SIGHUP reloads, SIGUSR1 reopens the access log, SIGUSR2 upgrades to the binary now on disk,
+  SIGTERM drains.";
 
 /// Run the proxy, from a file or from flags
 #[derive(clap::Args)]
@@ -57,12 +58,7 @@ struct Flags {
     #[arg(long, env = "HRW_MODE", ignore_case = true, value_parser = choice::<Mode>())]
     mode: Option<Mode>,
     /// A backend; repeat it. Keys follow NAME, which is ADDRESS if not given
-    #[arg(
-        long,
-        env = "HRW_BACKENDS",
-        value_name = "[NAME=]ADDRESS[,weight=W]",
-        value_delimiter = ' '
-    )]
+    #[arg(long, env = "HRW_BACKENDS", value_name = "[NAME=]ADDRESS[,weight=W]")]
     backend: Vec<String>,
     /// Where clients connect [default: 127.0.0.1:7400]
     #[arg(long, env = "HRW_LISTEN", value_name = "ADDRESS", value_parser = socket_address)]
@@ -95,17 +91,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     let source = match args.config {
         Some(path) => Source::file(path, overrides),
-        None => Source::flags(&args.flags.into_table()?, overrides),
+        None => {
+            let fatal = |error| FatalError::new(error, args.log_format.unwrap_or_default());
+            Source::flags(&args.flags.into_table().map_err(fatal)?, overrides)
+        }
     };
     Ok(server::run(source)?)
 }
 
 impl Flags {
     fn into_table(self) -> anyhow::Result<Table> {
-        let backends = self.backend.iter().filter(|text| !text.trim().is_empty());
-        let backends = backends
-            .map(|text| backend(text.trim()))
-            .collect::<anyhow::Result<Vec<_>>>()?;
+        let backends = self.backend.iter().flat_map(|list| list.split_whitespace());
+        let backends = backends.map(backend).collect::<anyhow::Result<Vec<_>>>()?;
         if backends.is_empty() {
             bail!("no backends; give --backend [NAME=]HOST:PORT for each, or --config FILE");
         }
@@ -165,7 +162,7 @@ fn backend(text: &str) -> anyhow::Result<Table> {
     ]))
 }
 
-/// What is no number stays text, for the configuration's own message about it.
+/// Text that is not a number is passed on as it is, so that validation reports it.
 fn number(text: &str) -> Value {
     text.parse().map_or_else(|_| text.into(), Value::Float)
 }

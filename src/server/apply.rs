@@ -24,18 +24,32 @@ impl Server {
         };
         match &applied {
             Ok(()) => {
-                self.nudge_predecessor();
+                self.notify_predecessor();
                 tracing::info!("reloaded");
                 COUNTERS.reloaded(Reload::Success);
             }
             Err(error) => {
                 tracing::error!("reload refused, the last good configuration stays: {error}");
+                // Log rotation sends SIGHUP too, whatever state the file is in.
+                self.reopen_access_log();
                 COUNTERS.reloaded(Reload::Failure);
             }
         }
         applied.is_ok()
     }
 
+    pub(super) fn reopen_access_log(&self) {
+        match AccessLog::open(&self.config.log) {
+            Ok(None) => {}
+            Ok(Some(log)) => {
+                self.proxy.access_log.store(Some(Arc::new(log)));
+                tracing::info!("access log reopened");
+            }
+            Err(error) => tracing::error!("the access log stays in its old file: {error}"),
+        }
+    }
+
+    /// Changes nothing if it fails or is cancelled.
     pub(super) async fn apply(
         &mut self,
         config: Arc<Config>,

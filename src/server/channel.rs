@@ -8,7 +8,7 @@ use std::process::Command;
 
 use tokio::io::AsyncReadExt;
 
-/// Set when standard input is a [`UpgradeChannel`].
+/// Set when standard input is an [`UpgradeChannel`].
 const CHANNEL_VARIABLE: &str = "HRW_UPGRADE_LINK";
 
 /// A socket between an old process and its successor, on which the successor sends single bytes.
@@ -19,6 +19,7 @@ impl UpgradeChannel {
     pub fn inherited() -> io::Result<Option<Self>> {
         let stdin = || Self::new(io::stdin().as_fd().try_clone_to_owned()?.into());
         std::env::var_os(CHANNEL_VARIABLE)
+            .filter(|value| !value.is_empty())
             .map(|_| stdin())
             .transpose()
     }
@@ -38,7 +39,7 @@ impl UpgradeChannel {
     }
 
     /// Returns whether the other process is still there.
-    pub fn nudge(&self) -> bool {
+    pub fn notify(&self) -> bool {
         (&*socket2::SockRef::from(&self.0)).write_all(b"!").is_ok()
     }
 
@@ -48,8 +49,8 @@ impl UpgradeChannel {
         peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
-    /// Waits for a nudge. `false` means that the other process has gone.
-    pub async fn nudged(&mut self) -> bool {
+    /// Waits for a notice. `false` means that the other process has gone.
+    pub async fn notified(&mut self) -> bool {
         self.0.read_u8().await.is_ok()
     }
 }

@@ -1,16 +1,15 @@
 //! The main loop: it waits for signals, the watched file, DNS rounds and the time to stop.
 
 use std::future::pending;
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::Server;
 use super::channel::UpgradeChannel;
+use super::signals::{CommandSignals, StopSignals};
 use super::stopping::Stage;
 use crate::discovery::look_up;
 use crate::proxy::Stop;
@@ -18,71 +17,68 @@ use crate::proxy::Stop;
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 const STOPPING_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-    reload: Signal,
-    upgrade: Signal,
-}
-
-impl Signals {
-    pub fn install() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-            reload: signal(SignalKind::hangup())?,
-            upgrade: signal(SignalKind::user_defined2())?,
-        })
-    }
-}
-
-async fn stop_signal(terminate: &mut Signal, interrupt: &mut Signal) {
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+/// Work during which the main loop heeds only the signals to stop, because it waits for DNS or for
+/// another process.
+#[derive(Clone, Copy)]
+enum Job {
+    Reload,
+    Upgrade,
+    FollowSuccessor,
 }
 
 impl Server {
     /// Returns when the process should exit.
-    pub(super) async fn control(mut self, signals: Signals) {
-        let Signals {
-            mut terminate,
-            mut interrupt,
-            mut reload,
-            mut upgrade,
-        } = signals;
+    pub(super) async fn control(mut self, mut stop: StopSignals, mut commands: CommandSignals) {
         let mut stage = Stage::Serving;
         let mut successor = None::<UpgradeChannel>;
         let mut lookups = JoinSet::new();
         let [mut last_lookup, mut last_watch, mut last_tick] = [Instant::now(); 3];
+        let mut next_job = None;
         loop {
+            if let Some(job) = next_job.take() {
+                let work = async {
+                    match job {
+                        Job::Reload => _ = self.reload().await,
+                        Job::FollowSuccessor => return self.follow_successor().await,
+                        Job::Upgrade => {
+                            if let Some(channel) = self.upgrade(stage).await {
+                                successor = Some(channel);
+                                stage = self.stop_accepting(Stop::HandOver);
+                                next_job = Some(Job::FollowSuccessor);
+                            }
+                        }
+                    }
+                    true
+                };
+                tokio::select! {
+                    biased;
+                    may_go_on = work => if !may_go_on {
+                        return;
+                    },
+                    // Dropping an upgrade kills the new process.
+                    () = stop.recv() => {
+                        let Some(next) = self.told_to_stop(stage) else { return };
+                        stage = next;
+                        match job {
+                            // Pinned connections must follow the successor for as long as they last.
+                            Job::FollowSuccessor => next_job = Some(job),
+                            Job::Reload => tracing::warn!("told to stop; the reload is abandoned"),
+                            Job::Upgrade => {}
+                        }
+                    }
+                }
+                continue;
+            }
             tokio::select! {
-                () = stop_signal(&mut terminate, &mut interrupt) => match self.told_to_stop(stage) {
+                () = stop.recv() => match self.told_to_stop(stage) {
                     Some(next) => stage = next,
                     None => return,
                 },
-                _ = reload.recv() => {
-                    self.reload().await;
-                }
-                _ = upgrade.recv() => tokio::select! {
-                    upgraded = self.upgrade(stage) => if let Some(channel) = upgraded {
-                        successor = Some(channel);
-                        stage = self.stop_accepting(Stop::HandOver);
-                        if !self.follow_successor().await {
-                            return;
-                        }
-                    },
-                    // Dropping the attempt kills the new process.
-                    () = stop_signal(&mut terminate, &mut interrupt) => match self.told_to_stop(stage) {
-                        Some(next) => stage = next,
-                        None => return,
-                    },
-                },
-                nudged = nudge_from(&mut successor) => match nudged {
-                    true => if !self.follow_successor().await {
-                        return;
-                    },
+                _ = commands.reload.recv() => next_job = Some(Job::Reload),
+                _ = commands.reopen_log.recv() => self.reopen_access_log(),
+                _ = commands.upgrade.recv() => next_job = Some(Job::Upgrade),
+                notified = notice_from(&mut successor) => match notified {
+                    true => next_job = Some(Job::FollowSuccessor),
                     false => successor = None,
                 },
                 () = sleep_until(last_lookup + self.config.dns.refresh), if lookups.is_empty() => {
@@ -96,7 +92,7 @@ impl Server {
                 // While stopping too: pinned connections must follow the file for as long as they last.
                 () = sleep_until(last_watch + WATCH_INTERVAL), if self.config.process.watch => {
                     if self.source.has_changed() {
-                        self.reload().await;
+                        next_job = Some(Job::Reload);
                     }
                     last_watch = Instant::now();
                 }
@@ -115,9 +111,9 @@ impl Server {
     }
 }
 
-async fn nudge_from(channel: &mut Option<UpgradeChannel>) -> bool {
+async fn notice_from(channel: &mut Option<UpgradeChannel>) -> bool {
     match channel {
-        Some(channel) => channel.nudged().await,
+        Some(channel) => channel.notified().await,
         None => pending().await,
     }
 }

@@ -1,10 +1,28 @@
 //! Why the proxy cannot start, or cannot apply a configuration.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
-use crate::config::{ConfigError, Location};
+use crate::config::{ConfigError, Location, LogFormat};
 use crate::telemetry::access::OpenError;
+
+/// Why the proxy did not start, and the format in which to say so.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct FatalError {
+    message: String,
+    pub log_format: LogFormat,
+}
+
+impl FatalError {
+    pub fn new(error: impl Display, log_format: LogFormat) -> Self {
+        Self {
+            message: error.to_string(),
+            log_format,
+        }
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServerError {

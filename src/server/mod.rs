@@ -10,6 +10,7 @@ mod error;
 mod install;
 mod listeners;
 mod port;
+mod signals;
 mod source;
 mod stopping;
 mod upgrade;
@@ -18,11 +19,11 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::TaskTracker;
 
 pub use descriptors::raise_limit as raise_descriptor_limit;
-pub use error::ServerError;
+pub use error::FatalError;
 pub use source::{Overrides, Source};
 
 use crate::config::Config;
@@ -31,9 +32,10 @@ use crate::proxy::{Listener, Proxy, Workers};
 use crate::telemetry::log;
 use crate::telemetry::process::{COUNTERS, VERSION};
 use channel::UpgradeChannel;
-use control::Signals;
 use descriptors::Budget;
+use error::ServerError;
 use port::{Inherited, Port};
+use signals::{CommandSignals, StopSignals};
 
 struct Server {
     source: Source,
@@ -41,11 +43,11 @@ struct Server {
     proxy: Arc<Proxy>,
     budget: Budget,
     dns: DnsCache,
-    /// By configured address, as are the ports. They outlast the ports during a drain.
+    /// By configured address, as are the ports. During a drain the ports close and these stay.
     listeners: BTreeMap<SocketAddr, Arc<Listener>>,
     ports: BTreeMap<SocketAddr, Port>,
     admin: Option<(SocketAddr, Port)>,
-    /// The tasks that accept clients, those of closed ports included until they have swept them.
+    /// The tasks that accept clients. That of a closed port runs until its queue is empty.
     acceptors: TaskTracker,
     admin_tasks: TaskTracker,
     /// To the process that this one replaced, while it drains.
@@ -53,32 +55,65 @@ struct Server {
 }
 
 /// Runs the proxy until it has been told to stop and has drained.
-pub fn run(mut source: Source) -> Result<(), ServerError> {
-    // First, while there is one thread: it takes variables out of the environment.
-    let mut inherited = Inherited::from_environment()?;
-    // The counters take the start time from their first use.
-    LazyLock::force(&COUNTERS);
-    let config = Arc::new(source.load()?);
-    let _log = log::install(&config.log).map_err(ServerError::Resources)?;
-    // One thread renders for the admin port, so scrapes cannot take the cores from the workers.
-    let runtime = Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(1)
-        .build();
-    runtime.map_err(ServerError::Resources)?.block_on(async {
-        let signals = Signals::install().map_err(ServerError::Resources)?;
-        let (mut server, workers) = Server::new(source, Arc::clone(&config))?;
-        server.apply(config, &mut inherited).await?;
-        inherited.close_unused(server.predecessor.is_some());
-        server.announce();
+pub fn run(mut source: Source) -> Result<(), FatalError> {
+    let startup = Startup::new(&mut source)
+        .map_err(|error| FatalError::new(error, source.intended_log_format()))?;
+    let log_format = startup.config.log.format;
+    (startup.serve(source)).map_err(|error| FatalError::new(error, log_format))
+}
 
-        let proxy = Arc::clone(&server.proxy);
-        server.control(signals).await;
-        drop(workers);
-        proxy.access_log.load().iter().for_each(|log| log.flush());
-        tracing::info!("stopped");
-        Ok(())
-    })
+/// What is set up before there is a log.
+struct Startup {
+    inherited: Inherited,
+    runtime: Runtime,
+    commands: CommandSignals,
+    config: Arc<Config>,
+}
+
+impl Startup {
+    fn new(source: &mut Source) -> Result<Self, ServerError> {
+        // First, while there is one thread: it takes variables out of the environment.
+        let inherited = Inherited::from_environment()?;
+        // One thread renders for the admin port, so scrapes cannot take the cores from the workers.
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(1)
+            .build()
+            .map_err(ServerError::Resources)?;
+        // Before the file is read, which can take a while: until now these signals are fatal.
+        let commands = CommandSignals::install(&runtime).map_err(ServerError::Resources)?;
+        // The counters take the start time from their first use.
+        LazyLock::force(&COUNTERS);
+        Ok(Self {
+            inherited,
+            runtime,
+            commands,
+            config: Arc::new(source.load()?),
+        })
+    }
+
+    fn serve(mut self, source: Source) -> Result<(), ServerError> {
+        let _log = log::install(&self.config.log).map_err(ServerError::Resources)?;
+        let served = self.runtime.block_on(async {
+            let mut stop = StopSignals::install().map_err(ServerError::Resources)?;
+            let (mut server, workers) = Server::new(source, Arc::clone(&self.config))?;
+            tokio::select! {
+                applied = server.apply(self.config, &mut self.inherited) => applied?,
+                () = stop.recv() => return Ok(()),
+            }
+            self.inherited.close_unused(server.predecessor.is_some());
+            server.announce();
+
+            let proxy = Arc::clone(&server.proxy);
+            server.control(stop, self.commands).await;
+            drop(workers);
+            proxy.access_log.load().iter().for_each(|log| log.flush());
+            Ok(())
+        });
+        // A page that is still being rendered must not delay the exit.
+        self.runtime.shutdown_background();
+        served.inspect(|()| tracing::info!("stopped"))
+    }
 }
 
 impl Server {
@@ -111,12 +146,12 @@ impl Server {
             sd_notify::NotifyState::MainPid(pid),
             sd_notify::NotifyState::Ready,
         ]);
-        self.nudge_predecessor();
+        self.notify_predecessor();
     }
 
-    /// The first nudge says that this process is ready; each later one, that the file has changed.
-    fn nudge_predecessor(&mut self) {
-        self.predecessor.take_if(|channel| !channel.nudge());
+    /// The first notice says that this process is ready; each later one, that the file has changed.
+    fn notify_predecessor(&mut self) {
+        self.predecessor.take_if(|channel| !channel.notify());
     }
 }
 

@@ -3,7 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, ConfigError, LogFormat, LogLevel, Origin};
+use toml::de::DeTable;
+
+use crate::config::{Choice, Config, ConfigError, LogFormat, LogLevel, Origin};
+
+/// A file that was refused may have been refused for its size, so a large one is not parsed again.
+const MAX_REFUSED_FILE_BYTES: u64 = 1 << 20;
 
 /// Flags that win over the file, at every reload too.
 #[derive(Clone, Copy, Default)]
@@ -88,6 +93,24 @@ impl Source {
         config.log.format = log_format.unwrap_or(config.log.format);
         config.log.level = log_level.unwrap_or(config.log.level);
         Ok(config)
+    }
+
+    /// The log format that was asked for, as far as a configuration that cannot be loaded tells.
+    pub(super) fn intended_log_format(&self) -> LogFormat {
+        let in_file = || {
+            let Kind::File(path) = &self.kind else {
+                return None;
+            };
+            let file = std::fs::metadata(path).ok()?;
+            if !file.is_file() || file.len() > MAX_REFUSED_FILE_BYTES {
+                return None;
+            }
+            let text = std::fs::read_to_string(path).ok()?;
+            let (table, _mistakes) = DeTable::parse_recoverable(&text);
+            let format = table.get_ref().get("log")?.get_ref().get("format")?;
+            LogFormat::from_word(format.get_ref().as_str()?).ok()
+        };
+        (self.overrides.log_format.or_else(in_file)).unwrap_or_default()
     }
 
     /// Whether the file differs from the one last read and has held still since the last call. One

@@ -48,9 +48,9 @@ enum UpgradeError {
 }
 
 /// Killed and reaped if it is dropped before it is ready.
-struct Candidate(Option<Child>);
+struct StartingProcess(Option<Child>);
 
-impl Drop for Candidate {
+impl Drop for StartingProcess {
     fn drop(&mut self) {
         if let Some(mut child) = self.0.take() {
             let _ = child.kill().and_then(|()| child.wait());
@@ -135,9 +135,9 @@ async fn run_again(
     let (child, mut channel) =
         spawn(command, sockets).map_err(|error| UpgradeError::Spawn { program, error })?;
 
-    let (pid, mut candidate) = (child.id(), Candidate(Some(child)));
-    match tokio::time::timeout(START_TIMEOUT, channel.nudged()).await {
-        Ok(true) => candidate.0 = None,
+    let (pid, mut starting) = (child.id(), StartingProcess(Some(child)));
+    match tokio::time::timeout(START_TIMEOUT, channel.notified()).await {
+        Ok(true) => starting.0 = None,
         Ok(false) => return Err(UpgradeError::Ended),
         Err(_) => return Err(UpgradeError::TimedOut),
     }

@@ -31,6 +31,7 @@ mod rig_checks;
 mod routing_header;
 mod shares;
 mod shortages;
+mod signals;
 mod stream;
 mod tools;
 mod upgrade;

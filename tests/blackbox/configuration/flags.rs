@@ -91,9 +91,63 @@ fn a_flag_beats_a_variable_and_a_variable_beats_the_file() {
 
 #[test]
 fn a_list_of_backends_in_a_variable_may_be_loosely_spaced() {
-    let list = format!(" a={}  b={}\n", refusing(), refusing());
+    let list = format!(" a={0}  b={0}\nc={0}\r\n\td={0}\n", refusing());
     let proxy = run_with("--mode pinned").env("HRW_BACKENDS", list).start();
-    assert_eq!(proxy.metric("hrw_pool_backends", &[]), 2.0);
+    assert_eq!(proxy.metric("hrw_pool_backends", &[]), 4.0);
+}
+
+/// Sets every variable that the subcommand's help names to `blank`.
+fn with_blank_variables(launch: Launch, subcommand: &str, blank: &str) -> Launch {
+    let help = run(binary().args([subcommand, "--help"])).stdout;
+    let words = help.split([' ', '\n', '=', ']']);
+    let names: Vec<_> = words.filter(|word| word.starts_with("HRW_")).collect();
+    assert!(!names.is_empty(), "{help}");
+    (names.into_iter()).fold(launch, |launch, name| launch.env(name, blank))
+}
+
+#[test]
+fn an_empty_variable_is_not_set() {
+    for blank in ["", " \n"] {
+        let from_flags = run_with("--mode pinned --backend 127.0.0.1:1");
+        let sidecar = "sidecar --key k --listen $LISTEN --admin $ADMIN --to".split(' ');
+        let upstream = Mock::named("proxy");
+        for (subcommand, launch) in [
+            ("run", from_flags),
+            ("run", Launch::config(GOOD)),
+            ("sidecar", Launch::args(sidecar).arg(upstream.address)),
+        ] {
+            with_blank_variables(launch, subcommand, blank).start();
+        }
+        for subcommand in ["check", "route"] {
+            let launch = with_blank_variables(Launch::args([subcommand]), subcommand, blank);
+            expect_failure(&launch.spawn(), &["required", "--config"]);
+        }
+    }
+}
+
+#[test]
+fn a_fatal_error_is_json_when_the_log_is() {
+    let taken = Mock::named("other");
+    let json = |file: &str| Launch::config(format!("{file}[log]\nformat = 'json'"));
+    for (launch, cause) in [
+        (json(GOOD).listen(taken.address), "cannot listen"),
+        (json(&good_but("'bounded'", "'sticky'")), "sticky"),
+        (json(&good_but("'bounded'", "bounded")), "hrw.toml:9"),
+        (run_with("--log-format json"), "no backends"),
+        (
+            Launch::args(["run", "--config", "$CONFIG"]).env("HRW_LOG_FORMAT", "json"),
+            "cannot read",
+        ),
+    ] {
+        let log = expect_failure(&launch.spawn(), &[]);
+        let lines = log
+            .lines()
+            .map(|line| serde_json::from_str(line).expect(line));
+        let last: serde_json::Value = lines.collect::<Vec<_>>().pop().unwrap();
+        assert_eq!(last["level"], "ERROR");
+        assert!(last["timestamp"].is_string());
+        assert!(last["message"].as_str().unwrap().contains(cause), "{last}");
+    }
 }
 
 #[test]
