@@ -2,37 +2,37 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use tabwriter::TabWriter;
 
 use crate::config::{Config, Pool};
+use crate::discovery;
 
-/// The pool named `name`, or the file's only one.
-pub fn load_pool(path: &Path, name: Option<&str>) -> anyhow::Result<Pool> {
-    let mut pools = Config::load(path)?.pools;
-    let (file, names) = (path.display(), pools.keys().cloned().collect::<Vec<_>>());
-    let name = match (name, &names[..]) {
-        (Some(name), _) => name,
-        (None, [only]) => only,
+/// `wanted`, or the name of the file's only pool.
+pub fn pool_name<'a>(
+    path: &Path,
+    config: &'a Config,
+    wanted: Option<&'a str>,
+) -> anyhow::Result<&'a str> {
+    let (file, names) = (path.display(), config.pools.keys().collect::<Vec<_>>());
+    match (wanted, &names[..]) {
+        (Some(name), _) if config.pools.contains_key(name) => Ok(name),
+        (Some(name), _) => bail!("{file} has no pool {name:?}, only {names:?}"),
+        (None, [only]) => Ok(only),
         (None, _) => bail!("{file} has the pools {names:?}: choose one with --pool"),
-    };
-    let pool = (pools.remove(name))
-        .with_context(|| format!("{file} has no pool {name:?}, only {names:?}"))?;
-    require_listed(path, name, &pool)?;
-    Ok(Arc::unwrap_or_clone(pool))
+    }
 }
 
-/// An answer from part of a fleet would be wrong for the whole, so there is none.
-pub fn require_listed(path: &Path, name: &str, pool: &Pool) -> anyhow::Result<()> {
-    ensure!(
-        pool.discover.is_empty(),
-        "{}: pool {name:?} finds backends in DNS, which this command does not ask; in a copy of the \
-         file, replace `discover` with the names and weights that /status shows",
-        path.display()
-    );
-    Ok(())
+/// The pool `name` of `config`, with the backends that DNS lists now among its `backends` and in its
+/// `ranking`. Only a pool with `discover` makes it ask.
+pub fn whole_pool(path: &Path, config: &Config, name: &str) -> anyhow::Result<Pool> {
+    let mut pool = Pool::clone(&config.pools[name]);
+    if !pool.discover.is_empty() {
+        (pool.backends, pool.ranking) = discovery::members_now(config, name)
+            .with_context(|| format!("{}: cannot list pool {name:?}", path.display()))?;
+    }
+    Ok(pool)
 }
 
 /// Writes lines of tab-separated cells in aligned columns.

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use self::report::Report;
 use self::weights::{Capacity, capacity, suggest_weights};
-use super::offline::require_listed;
+use super::offline::whole_pool;
 use crate::config::Config;
 use crate::placement::Ranking;
 
@@ -56,8 +56,8 @@ fn compare(
     args: &Args,
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
-    let (old, new) = (Config::load(old_path)?.pools, Config::load(new_path)?.pools);
-    let mut names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let (old, new) = (Config::load(old_path)?, Config::load(new_path)?);
+    let mut names: BTreeSet<&String> = old.pools.keys().chain(new.pools.keys()).collect();
     if let Some(name) = &args.pool {
         ensure!(
             names.contains(name),
@@ -65,16 +65,17 @@ fn compare(
         );
         names = BTreeSet::from([name]);
     }
-    let absent = Ranking::default();
-    let mut reports = Vec::new();
+    let mut rankings = Vec::new();
     for name in names {
-        let [before, after] =
-            [(old_path, &old), (new_path, &new)].map(|(path, pools)| match pools.get(name) {
-                Some(pool) => require_listed(path, name, pool).map(|()| &pool.ranking),
-                None => Ok(&absent),
-            });
-        reports.push(Report::new(name, before?, after?));
+        let ranking = |path, config: &Config| match config.pools.contains_key(name) {
+            true => whole_pool(path, config, name).map(|pool| pool.ranking),
+            false => Ok(Ranking::default()),
+        };
+        rankings.push((name, ranking(old_path, &old)?, ranking(new_path, &new)?));
     }
+    let reports: Vec<_> = (rankings.iter())
+        .map(|(name, before, after)| Report::new(name, before, after))
+        .collect();
 
     if args.json {
         return Ok(writeln!(out, "{}", json!({ "pools": reports }))?);

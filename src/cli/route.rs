@@ -4,15 +4,43 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 
-use super::offline::load_pool;
+use super::offline::{pool_name, whole_pool};
+use crate::config::Config;
+use crate::key::KeySource;
 use crate::placement::{KeyHash, Ranking};
 
 const MAX_KEY_BYTES: usize = u16::MAX as usize;
 /// The longest key in hexadecimal, with a byte-order mark and a line end.
 const MAX_LINE_BYTES: u64 = 2 * MAX_KEY_BYTES as u64 + 8;
+/// The longest server name, which is longer than any client's address.
+const MAX_DERIVED_KEY_BYTES: usize = 255;
+
+/// How files that are not lines of text begin, what they are, and what to do about it.
+const OTHER_FORMATS: [(&[u8], &str); 8] = [
+    (b"\xff\xfe", "UTF-16: save it as UTF-8"),
+    (b"\xfe\xff", "UTF-16: save it as UTF-8"),
+    (b"\x1f\x8b", "compressed with gzip: pipe it through zcat"),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "compressed with zstd: pipe it through zstdcat",
+    ),
+    (b"\xfd7zXZ\0", "compressed with xz: pipe it through xzcat"),
+    (
+        b"BZh91AY&SY",
+        "compressed with bzip2: pipe it through bzcat",
+    ),
+    (
+        b"\x04\x22\x4d\x18",
+        "compressed with lz4: pipe it through lz4cat",
+    ),
+    (
+        b"PK\x03\x04",
+        "a zip archive or a spreadsheet: save the keys as text",
+    ),
+];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,26 +90,48 @@ struct Place<'a> {
     tier_score: Option<f64>,
 }
 
+/// The pool that keys are routed in.
+struct Target {
+    ranking: Ranking,
+    max_key_bytes: usize,
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let ranking = load_pool(&args.config, args.pool.as_deref())?.ranking;
+    let config = Config::load(&args.config)?;
+    let name = pool_name(&args.config, &config, args.pool.as_deref())?;
+    let pool = Target {
+        ranking: whole_pool(&args.config, &config, name)?.ranking,
+        max_key_bytes: max_key_bytes(&config, name),
+    };
     let mut out = BufWriter::new(io::stdout().lock());
     for key in &args.keys {
-        args.route(&ranking, key.as_encoded_bytes(), &mut out)?;
+        args.route(&pool, key.as_encoded_bytes(), &mut out)?;
     }
     if args.keys.is_empty() {
         ensure!(
             !io::stdin().is_terminal(),
             "no keys: give them as arguments or on standard input"
         );
-        args.route_lines(&ranking, BufReader::new(io::stdin().lock()), &mut out)?;
+        args.route_lines(&pool, BufReader::new(io::stdin().lock()), &mut out)?;
     }
     Ok(out.flush()?)
+}
+
+/// The longest key that any of the pool's listeners can give it.
+fn max_key_bytes(config: &Config, pool: &str) -> usize {
+    let listeners = (config.listeners.iter()).filter(|listener| listener.pool == pool);
+    let limits = listeners.map(|listener| match &listener.key {
+        KeySource::Header { max_key_bytes, .. } => usize::from(*max_key_bytes),
+        KeySource::Fixed(key) => key.len().max(MAX_DERIVED_KEY_BYTES),
+        KeySource::ClientIp | KeySource::Sni => MAX_DERIVED_KEY_BYTES,
+    });
+    limits.max().unwrap_or(MAX_KEY_BYTES)
 }
 
 impl Args {
     fn route_lines(
         &self,
-        ranking: &Ranking,
+        pool: &Target,
         mut input: BufReader<impl Read>,
         out: &mut impl Write,
     ) -> anyhow::Result<()> {
@@ -100,31 +150,39 @@ impl Args {
             {
                 break;
             }
-            let mut line = &bytes[..];
-            if number == 1 {
-                let utf16 = line.starts_with(b"\xff\xfe") || line.starts_with(b"\xfe\xff");
-                ensure!(!utf16, "standard input is UTF-16: save it as UTF-8");
-                line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+            let begins_so = |(start, _): &&(&[u8], &str)| bytes.starts_with(start);
+            if number == 1
+                && let Some((_, format)) = OTHER_FORMATS.iter().find(begins_so)
+            {
+                bail!("standard input is {format}");
             }
+            // On any line, since files that were joined each bring their own.
+            let mut line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
             line = line.strip_suffix(b"\n").unwrap_or(line);
             line = line.strip_suffix(b"\r").unwrap_or(line);
+            ensure!(
+                !line.contains(&b'\r'),
+                "line {number} has a carriage return inside it: end lines with LF or CRLF \
+                 (tr '\\r' '\\n'), or use --hex for a key that has one"
+            );
             if !line.is_empty() {
-                self.route(ranking, line, out)
+                self.route(pool, line, out)
                     .with_context(|| format!("line {number}"))?;
             }
         }
         Ok(())
     }
 
-    fn route(&self, ranking: &Ranking, written: &[u8], out: &mut impl Write) -> anyhow::Result<()> {
+    fn route(&self, pool: &Target, written: &[u8], out: &mut impl Write) -> anyhow::Result<()> {
         let key = match self.hex {
             true => &from_hex(written)
                 .context("with --hex, a key is pairs of the digits 0-9 and a-f")?,
             false => written,
         };
+        let (ranking, limit) = (&pool.ranking, pool.max_key_bytes);
         ensure!(
-            (1..=MAX_KEY_BYTES).contains(&key.len()),
-            "a key has 1 to {MAX_KEY_BYTES} bytes"
+            (1..=limit).contains(&key.len()),
+            "a key has 1 to {limit} bytes, the most that the pool's listeners take (max_key_bytes)"
         );
         let (hash, members) = (KeyHash::of(key), ranking.members());
         let ranked = if self.ranking {

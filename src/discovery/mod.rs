@@ -2,6 +2,8 @@
 
 mod cache;
 mod lookup;
+mod once;
 
 pub use cache::{DnsCache, MemberList};
 pub use lookup::{Answers, look_up};
+pub use once::members_now;

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::rig::{Config, Finished, NamedFleet, Proxy, binary, eventually, run};
+use crate::rig::{Config, Dns, Finished, NamedFleet, Proxy, binary, eventually, run};
 
 const THREE: [(&str, f64); 3] = [("cache-a", 1.0), ("cache-b", 1.0), ("cache-c", 2.0)];
 
@@ -24,14 +24,14 @@ fn fleet(weights: &[(&str, f64)]) -> Config {
 }
 
 /// A directory with `old.toml` and `new.toml`, in which commands run.
-struct Desk(TempDir);
+struct Files(TempDir);
 
-impl Desk {
+impl Files {
     fn new(old: &Config, new: &Config) -> Self {
-        let desk = Self(TempDir::new().unwrap());
-        fs::write(desk.0.path().join("old.toml"), old.to_string()).unwrap();
-        fs::write(desk.0.path().join("new.toml"), new.to_string()).unwrap();
-        desk
+        let files = Self(TempDir::new().unwrap());
+        fs::write(files.0.path().join("old.toml"), old.to_string()).unwrap();
+        fs::write(files.0.path().join("new.toml"), new.to_string()).unwrap();
+        files
     }
 
     fn three() -> Self {
@@ -102,14 +102,14 @@ fn route_names_the_backend_that_the_proxy_uses() {
 
 #[test]
 fn route_reads_keys_as_people_save_them_and_keeps_each_on_its_line() {
-    let desk = Desk::three();
-    let saved = desk
+    let files = Files::three();
+    let saved = files
         .feed("route -c old.toml", "\u{feff}a\r\n\r\nключ\r\nuser:42")
         .stdout;
-    assert_eq!(saved, desk.text("route -c old.toml a ключ user:42"));
+    assert_eq!(saved, files.text("route -c old.toml a ключ user:42"));
 
-    let home = &desk.json("route -c old.toml --json --hex 6109ff")["home"];
-    let binary_key = desk.feed("route -c old.toml", b"a\t\xff\n").stdout;
+    let home = &files.json("route -c old.toml --json --hex 6109ff")["home"];
+    let binary_key = files.feed("route -c old.toml", b"a\t\xff\n").stdout;
     assert_eq!(
         binary_key,
         format!("a\\t\\xff\t{}\n", home.as_str().unwrap())
@@ -122,11 +122,11 @@ fn route_gives_the_whole_ranking_with_scores() {
         .pool("tiers = [{ name = 'x', weight = 1 }, { name = 'y', weight = 2 }]"))
     .backend_with("a", "127.0.0.1:1", "tier = 'x'")
     .backend_with("b", "127.0.0.1:2", "tier = 'y'");
-    let desk = Desk::new(
+    let files = Files::new(
         &fleet(&[("cache-a", 1.0), ("cache-b", 1.0), ("cache-c", 3.1)]),
         &tiered,
     );
-    let route = desk.json("route -c old.toml --ranking --json user:42");
+    let route = files.json("route -c old.toml --ranking --json user:42");
     let places = route["ranking"].as_array().unwrap().iter();
     let places = places.map(|place| {
         format!(
@@ -144,7 +144,7 @@ fn route_gives_the_whole_ranking_with_scores() {
         "{route}"
     );
 
-    let text = desk.text("route -c new.toml --ranking user:42");
+    let text = files.text("route -c new.toml --ranking user:42");
     assert!(
         text.lines().map(|line| line.split('\t').count()).eq([5, 5]),
         "{text}"
@@ -153,7 +153,7 @@ fn route_gives_the_whole_ranking_with_scores() {
 
 #[test]
 fn plan_shows_what_a_newcomer_takes_from_whom() {
-    let desk = Desk::new(
+    let files = Files::new(
         &fleet(&THREE),
         &fleet(&[&THREE[..], &[("cache-d", 2.0)]].concat()),
     );
@@ -173,10 +173,10 @@ cache-b  cache-d  8.33%
 
 Flush first, unless empty or the data never changes: cache-d
 ";
-    assert_eq!(desk.text("plan old.toml new.toml"), expected);
-    let back = &desk.json("plan new.toml old.toml --json")["pools"][0];
+    assert_eq!(files.text("plan old.toml new.toml"), expected);
+    let back = &files.json("plan new.toml old.toml --json")["pools"][0];
     assert_eq!(back["flush"], json!(["cache-a", "cache-b", "cache-c"]));
-    let same = &desk.json("plan old.toml old.toml --json")["pools"][0];
+    let same = &files.json("plan old.toml old.toml --json")["pools"][0];
     assert_eq!(
         [&same["moved_share"], &same["moves"], &same["flush"]],
         [&json!(0.0), &json!([]), &json!([])]
@@ -185,13 +185,13 @@ Flush first, unless empty or the data never changes: cache-d
 
 #[test]
 fn plan_suggests_weights_from_capacities() {
-    let desk = Desk::three();
+    let files = Files::three();
     for (small, large) in [
         ("a=64GB", "c=200GB"),
         ("65536MiB", "200gib"),
         ("0.5", "1.55"),
     ] {
-        let backends = &desk.json(&format!(
+        let backends = &files.json(&format!(
             "plan --json --capacity {small} --capacity {large}"
         ))["backends"];
         assert_eq!([&backends[0]["weight"], &backends[1]["weight"]], [1.0, 3.1]);
@@ -200,9 +200,9 @@ fn plan_suggests_weights_from_capacities() {
 
 #[test]
 fn simulate_compares_modes_and_rules_in_each_format() {
-    let desk = Desk::three();
+    let files = Files::three();
     let line = "simulate --workload viral --connections 6000 --live 600 --keys 300 --writes 0.1 --epsilon 0.25,auto";
-    let results = &desk.json(&format!("{line} --json"))["results"];
+    let results = &files.json(&format!("{line} --json"))["results"];
     let figure = |row: usize, name: &str| results[row][name].as_f64().unwrap();
     let (pinned, hot_first, classic) = (0, 1, 3);
     assert_eq!(
@@ -215,12 +215,14 @@ fn simulate_compares_modes_and_rules_in_each_format() {
 
     let misses = format!(" {:.2}% ", figure(hot_first, "miss_ratio") * 100.0);
     assert!(
-        desk.text(line)
+        files
+            .text(line)
             .lines()
             .any(|row| row.contains("hot-first") && row.contains(&misses))
     );
     assert_eq!(
-        desk.text(&format!("{line} --format svg"))
+        files
+            .text(&format!("{line} --format svg"))
             .matches("<path")
             .count(),
         10
@@ -239,19 +241,20 @@ fn simulate_replays_the_access_log_of_the_proxy() {
     eventually("40 lines are logged", || read().matches('\n').count() == 40);
 
     let line = "simulate -c old.toml --trace - --json --warm-up 0 --cache-share 10";
-    let report: Value = serde_json::from_str(&Desk::three().feed(line, read()).stdout).unwrap();
+    let report: Value = serde_json::from_str(&Files::three().feed(line, read()).stdout).unwrap();
     assert_eq!([&report["connections"], &report["keys"]], [40, 4]);
     assert_eq!(report["results"][0]["miss_ratio"], 0.1);
 }
 
 #[test]
 fn bad_input_is_refused_with_the_cause() {
-    let discovering = fleet(&THREE).pool("discover = [{ dns = 'caches.invalid:11211' }]");
-    let desk = Desk::new(&fleet(&THREE), &discovering);
+    let dns = Dns::start(&[]);
+    let discovering = fleet(&THREE).pool("discover = [{ dns = 'caches.test:11211' }]");
+    let files = Files::new(&fleet(&THREE), &dns.add_to(discovering));
     for (line, message) in [
-        ("route -c new.toml a", "finds backends in DNS"),
-        ("plan old.toml new.toml", "finds backends in DNS"),
-        ("simulate -c new.toml", "finds backends in DNS"),
+        ("route -c new.toml a", "cannot resolve caches.test"),
+        ("plan old.toml new.toml", "cannot resolve caches.test"),
+        ("simulate -c new.toml", "cannot resolve caches.test"),
         ("route -c old.toml --pool other a", "no pool \"other\""),
         ("route -c old.toml --hex abc", "pairs of the digits"),
         ("plan old.toml", "<NEW>"),
@@ -268,12 +271,73 @@ fn bad_input_is_refused_with_the_cause() {
             "old.toml: line 1 is not an access log record",
         ),
     ] {
-        desk.assert_refuses(line, b"", message);
+        files.assert_refuses(line, b"", message);
     }
-    desk.assert_refuses("route -c old.toml", b"\xff\xfea\0\n\0", "UTF-16");
-    desk.assert_refuses(
-        "route -c old.toml",
-        &[b'k'; 200_000],
-        "line 1: a key has 1 to 65535 bytes",
+}
+
+#[test]
+fn route_refuses_input_that_is_not_keys_which_a_client_could_send() {
+    let files = Files::new(&fleet(&THREE), &fleet(&THREE).listener("max_key_bytes = 4"));
+    let gzip = Command::new("gzip")
+        .arg("--stdout")
+        .arg(files.0.path().join("old.toml"))
+        .output();
+    for (input, message) in [
+        (&b"\xff\xfea\0\n\0"[..], "UTF-16"),
+        (&gzip.unwrap().stdout, "gzip"),
+        (b"a\rb\rc\r", "line 1 has a carriage return"),
+        (&b"a\r".repeat(100_000), "line 1 has a carriage return"),
+        (&[b'k'; 1025], "line 1: a key has 1 to 1024 bytes"),
+        (&[b'k'; 200_000], "line 1: a key has 1 to 1024 bytes"),
+    ] {
+        files.assert_refuses("route -c old.toml", input, message);
+    }
+    files.assert_refuses("route -c new.toml abcde", b"", "max_key_bytes");
+    assert!(
+        files
+            .text("route -c new.toml --hex 610d6263")
+            .starts_with("610d6263\tcache-")
     );
+}
+
+#[test]
+fn the_tools_see_discovered_backends_as_the_proxy_does() {
+    let backends = NamedFleet::start(&THREE);
+    let records = backends
+        .mocks
+        .iter()
+        .zip(THREE)
+        .flat_map(|(mock, (name, weight))| {
+            let (ip, port) = (mock.address.ip(), mock.address.port());
+            [
+                format!("srv-host=_cache._tcp.test,{name}.test,{port},0,{weight}"),
+                format!("host-record={name}.test,{ip}"),
+            ]
+        });
+    let dns = Dns::start(&records.collect::<Vec<_>>());
+    let discovering =
+        |config: Config| dns.add_to(config.pool("discover = [{ srv = '_cache._tcp.test' }]"));
+    let proxy = Proxy::start(discovering(Config::pinned()));
+    let files = Files::new(
+        &discovering(fleet(&[])),
+        &discovering(fleet(&[("new", 4.0)])),
+    );
+    for key in (0..20).map(|number| format!("user:{number}")) {
+        let expected = format!("{key}\t{}.test:", proxy.backend_of(&key));
+        assert!(
+            files
+                .text(&format!("route -c old.toml {key}"))
+                .starts_with(&expected)
+        );
+    }
+    assert!(
+        files
+            .text("plan old.toml new.toml")
+            .contains("50.00% of keys move")
+    );
+    let last = format!("cache-c.test:{}", backends.mocks[2].address.port());
+    let report = files.json(&format!(
+        "simulate -c old.toml --connections 500 --live 50 --json --fail {last}"
+    ));
+    assert_eq!(report["connections"], 500);
 }

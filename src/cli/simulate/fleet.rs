@@ -6,8 +6,8 @@ use anyhow::{Context, ensure};
 use clap::value_parser;
 
 use super::between;
-use crate::cli::offline::load_pool;
-use crate::config::MAX_BACKENDS;
+use crate::cli::offline::{pool_name, whole_pool};
+use crate::config::{Config, MAX_BACKENDS};
 use crate::placement::{Member, Mode, Ranking, Rules, Weight};
 use crate::simulate::{Change, Trace};
 
@@ -52,7 +52,9 @@ impl Args {
     pub fn load(&self) -> anyhow::Result<(Ranking, Rules)> {
         let (ranking, mut rules) = match &self.config {
             Some(path) => {
-                load_pool(path, self.pool.as_deref()).map(|pool| (pool.ranking, pool.rules))?
+                let config = Config::load(path)?;
+                let name = pool_name(path, &config, self.pool.as_deref())?;
+                whole_pool(path, &config, name).map(|pool| (pool.ranking, pool.rules))?
             }
             None => {
                 let count = self
