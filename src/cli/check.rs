@@ -19,6 +19,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let config = Config::load(&args.config)?;
+    for warning in &config.warnings {
+        writeln!(io::stderr(), "hrw-proxy: warning: {warning}")?;
+    }
     let mut out = io::stdout().lock();
     writeln!(out, "{} is valid", args.config.display())?;
     for listener in &config.listeners {

@@ -11,8 +11,9 @@ use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::ports::{BackendAddresses, Ports};
 use super::value::{self, Choice, Listen, Network};
-use super::{Address, Admin, Location, Pool, Problem, Text};
+use super::{Admin, Location, Pool, Problem, Text};
 use crate::key::KeySource;
 use crate::key::header::LengthBytes;
 
@@ -36,6 +37,12 @@ impl Listener {
             .is_none_or(|allow| contains(allow, client))
     }
 
+    /// Whether anything is read from a client before its backend is chosen.
+    pub(super) fn reads_a_header(&self) -> bool {
+        matches!(self.key, KeySource::Header { .. } | KeySource::Sni)
+            || !self.proxy_protocol_from.is_empty()
+    }
+
     /// Equal in all but the line that it is on.
     pub fn behaves_like(&self, other: &Self) -> bool {
         let location = self.location.clone();
@@ -46,7 +53,7 @@ impl Listener {
             }
     }
 
-    /// Whether the peer must send a PROXY header, and is believed.
+    /// Whether the peer must send a PROXY header, whose client address is then used.
     pub fn trusts(&self, peer: IpAddr) -> bool {
         contains(&self.proxy_protocol_from, peer)
     }
@@ -126,17 +133,14 @@ pub(super) fn validate(
             "there is no listener; add a [[listener]] table with an address and a pool",
         ));
     }
-    let mut listeners: Vec<Arc<Listener>> = Vec::new();
+    let mut listeners = Vec::new();
+    let mut ports = Ports::new(admin.map(|admin| admin.address));
+    let mut backend_addresses = BTreeMap::new();
     for table in tables {
         let (span, table) = (table.span(), table.into_inner());
         let address = table.address.get_ref().0;
         let refuse = |message| Problem::at(table.address.span(), message);
-        let is_admin = admin.is_some_and(|admin| admin.address == address) && address.port() != 0;
-        if is_admin || listeners.iter().any(|other| other.address == address) {
-            return Err(refuse(format!(
-                "{address} is used twice; give each port one use"
-            )));
-        }
+        ports.add_listener(address).map_err(refuse)?;
         let Some(pool) = pools.get(table.pool.get_ref()) else {
             let known: Vec<_> = pools.keys().collect();
             let message = format!(
@@ -145,11 +149,10 @@ pub(super) fn validate(
             );
             return Err(Problem::at(table.pool.span(), message));
         };
-        if pool
-            .backends
-            .iter()
-            .any(|backend| leads_to(&backend.address, address))
-        {
+        let backends = backend_addresses
+            .entry(table.pool.get_ref().clone())
+            .or_insert_with(|| BackendAddresses::of(pool));
+        if backends.lead_to(address) {
             let message = format!("{address} is a backend of its own pool; give it another port");
             return Err(refuse(message));
         }
@@ -173,14 +176,6 @@ pub(super) fn validate(
         }));
     }
     Ok(listeners)
-}
-
-fn leads_to(backend: &Address, listener: SocketAddr) -> bool {
-    let &Address::Ip(backend) = backend else {
-        return false;
-    };
-    let caught = listener.ip().is_unspecified() && backend.ip().is_loopback();
-    backend == listener || (caught && backend.port() == listener.port())
 }
 
 impl Table {

@@ -1,17 +1,21 @@
 //! The configuration file, validated once into types that cannot be wrong.
 //!
-//! A value is checked as it is deserialized, and whatever needs its neighbours right after, so that
-//! every error has a line. `docs/configuration.md` says what each option means.
+//! Each value is checked as it is deserialized, and rules that span several values right after, so
+//! that every error has a line. `docs/configuration.md` says what each option means.
 
 mod address;
 mod backend;
 mod error;
 mod health;
 mod listener;
+mod log;
 mod membership;
 mod pool;
+mod ports;
 mod process;
+mod size;
 mod value;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -20,20 +24,22 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use toml::Spanned;
+use toml::de::{DeTable, Deserializer};
 
 pub use address::{Address, AddressError, Host};
 pub use backend::{Backend, Discovery, Query};
 pub use error::{ConfigError, Location, Origin};
 pub use health::{Health, Probe};
 pub use listener::Listener;
+pub use log::{AccessTarget, Log, LogFormat, LogLevel};
 pub use membership::MAX_BACKENDS;
 pub use pool::{Pool, Rebalance, Timeouts};
-pub use process::{Admin, Dns, Limits, Log, LogFormat, LogLevel, Process, RelayPath};
+pub use process::{Admin, Dns, Limits, Process, RelayPath};
 pub use value::{Choice, socket_address};
 
 use error::{Problem, Text};
-
-const MAX_FILE_BYTES: u64 = 32 << 20;
+use size::MAX_FILE_BYTES;
+use warnings::WrittenOptions;
 
 /// A whole, valid configuration.
 #[derive(Clone, Debug)]
@@ -90,9 +96,17 @@ impl Config {
     /// Validates the text of a file.
     pub fn parse(text: &str, origin: Origin) -> Result<Self, ConfigError> {
         let text = Text::new(text, origin);
-        let file = toml::from_str(text.content).map_err(Problem::from);
-        file.and_then(|file| Self::validate(file, &text))
-            .map_err(|problem| text.report(problem))
+        Self::read(&text).map_err(|problem| text.report(problem))
+    }
+
+    fn read(text: &Text) -> Result<Self, Problem> {
+        size::check(text.content)?;
+        let document = DeTable::parse(text.content)?;
+        let written = WrittenOptions::of(document.get_ref());
+        let file = File::deserialize(Deserializer::from(document))?;
+        let mut config = Self::validate(file, text)?;
+        config.warnings = warnings::find(&config, &written, text);
+        Ok(config)
     }
 
     fn validate(file: File, text: &Text) -> Result<Self, Problem> {

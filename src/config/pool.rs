@@ -29,6 +29,8 @@ pub struct Pool {
     pub preamble: Preamble,
     pub rebalance: Option<Rebalance>,
     pub health: Health,
+    /// Whether `/readyz` fails while none of its backends answers.
+    pub required_for_ready: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -91,6 +93,7 @@ pub(super) struct Table {
     #[serde(deserialize_with = "value::count")]
     rebalance_per_second: u32,
     health: Health,
+    required_for_ready: bool,
 }
 
 impl Default for Table {
@@ -119,6 +122,7 @@ impl Default for Table {
             rebalance_quiet: Duration::from_secs(5),
             rebalance_per_second: 10,
             health: Health::default(),
+            required_for_ready: false,
         }
     }
 }
@@ -161,6 +165,7 @@ impl Table {
                 per_second: self.rebalance_per_second,
             }),
             health: self.health,
+            required_for_ready: self.required_for_ready,
         })
     }
 }

@@ -1,7 +1,6 @@
 //! The tables that concern the whole process.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::Error;
@@ -89,47 +88,6 @@ pub struct Limits {
     pub max_connections: Option<u32>,
     #[serde(deserialize_with = "value::count")]
     pub max_waiting: Option<u32>,
-}
-
-/// `[log]`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a [log] table")]
-pub struct Log {
-    #[serde(deserialize_with = "value::choice")]
-    pub format: LogFormat,
-    #[serde(deserialize_with = "value::choice")]
-    pub level: LogLevel,
-    pub access: Option<PathBuf>,
-    pub show_keys: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
-
-impl Choice for LogFormat {
-    const WORDS: &[(&str, Self)] = &[("text", Self::Text), ("json", Self::Json)];
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogLevel {
-    Error,
-    Warn,
-    #[default]
-    Info,
-    Debug,
-}
-
-impl Choice for LogLevel {
-    const WORDS: &[(&str, Self)] = &[
-        ("error", Self::Error),
-        ("warn", Self::Warn),
-        ("info", Self::Info),
-        ("debug", Self::Debug),
-    ];
 }
 
 /// `[dns]`.

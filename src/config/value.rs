@@ -15,7 +15,7 @@ const MAX_NAME_BYTES: usize = 300;
 const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Reads any value and converts it. The parser adds the value's position to an error.
-fn convert<'de, D: Deserializer<'de>, T>(
+pub(super) fn convert<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     conversion: impl FnOnce(&Value) -> Result<T, String>,
 ) -> Result<T, D::Error> {
@@ -135,7 +135,7 @@ pub(super) fn epsilon<'de, D: Deserializer<'de>>(from: D) -> Result<Epsilon, D::
         Some(number) if number > 0.0 && number.is_finite() => Ok(Epsilon::Fixed(number)),
         _ if is_word(value, "auto") => Ok(Epsilon::Auto),
         _ => Err(format!(
-            "epsilon cannot be {value}; use a number above 0, such as 0.25, or \"auto\""
+            "epsilon cannot be {value}; use a number above 0, such as 0.25, unquoted, or \"auto\""
         )),
     })
 }
@@ -157,7 +157,15 @@ fn is_word(value: &Value, word: &str) -> bool {
 }
 
 fn duration(value: &Value, least: Duration) -> Result<Duration, String> {
+    let mut units = value
+        .as_str()
+        .unwrap_or("")
+        .split(|c: char| !c.is_alphabetic());
     match value.as_str().map(humantime::parse_duration) {
+        // The parser takes a capital M for months.
+        Some(Ok(_)) if units.any(|unit| unit == "M") => Err(format!(
+            "{value} is ambiguous; write \"m\" for minutes or \"months\" for months"
+        )),
         Some(Ok(duration)) if (least..=MAX_DURATION).contains(&duration) => Ok(duration),
         Some(Ok(_)) => Err(format!(
             "{value} is out of range; use {least:?} to 365 days"

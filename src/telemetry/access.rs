@@ -1,17 +1,18 @@
 //! The access log: one JSON object for each connection, written when it closes.
 
-use std::fs::OpenOptions;
-use std::io;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Serialize, Serializer};
 
 use super::KeyLabel;
 use super::sink::Sink;
-use crate::config::Log;
+use crate::config::{AccessTarget, Log};
 
 const QUEUE_BYTES: usize = 8 << 20;
 
@@ -46,36 +47,23 @@ fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot open the access log {}: {error}; check log.access and its directory", .path.display())]
+#[error("cannot open the access log {target}: {error}; check log.access and its directory")]
 pub struct OpenError {
-    path: PathBuf,
+    target: AccessTarget,
     error: io::Error,
 }
 
 impl AccessLog {
     /// `None` if the settings ask for no access log.
     pub fn open(settings: &Log) -> Result<Option<Self>, OpenError> {
-        let open = |path: &Path| {
-            Self::append_to(path).map_err(|error| OpenError {
-                path: path.into(),
+        let open = |target| {
+            let sink = output(target).and_then(|output| Sink::new(output, QUEUE_BYTES));
+            sink.map(Self).map_err(|error| OpenError {
+                target: target.clone(),
                 error,
             })
         };
-        settings.access.as_deref().map(open).transpose()
-    }
-
-    /// Appends to the file at `path`, or to standard output if the path is `stdout`.
-    fn append_to(path: &Path) -> io::Result<Self> {
-        if path == Path::new("stdout") {
-            return Sink::new(io::stdout(), QUEUE_BYTES).map(Self);
-        }
-        // Not for everyone to read: it has client addresses, and may have keys.
-        let file = OpenOptions::new()
-            .append(true)
-            .create(true)
-            .mode(0o640)
-            .open(path)?;
-        Sink::new(file, QUEUE_BYTES).map(Self)
+        settings.access.as_ref().map(open).transpose()
     }
 
     pub fn write(&self, entry: Entry<'_>, duration: Duration) {
@@ -97,5 +85,29 @@ impl AccessLog {
     /// Waits a little for queued lines to be written.
     pub fn flush(&self) {
         self.0.flush();
+    }
+}
+
+fn output(target: &AccessTarget) -> io::Result<Box<dyn Write + Send>> {
+    Ok(match target {
+        AccessTarget::Stdout => Box::new(io::stdout()),
+        AccessTarget::Stderr => Box::new(io::stderr()),
+        // `/dev/stdout` cannot be opened when it is a socket, as under systemd, or another user's pipe.
+        AccessTarget::File(path) if is_same_file(path, io::stdout()) => Box::new(io::stdout()),
+        AccessTarget::File(path) if is_same_file(path, io::stderr()) => Box::new(io::stderr()),
+        AccessTarget::File(path) => {
+            let mut options = OpenOptions::new();
+            // Not for everyone to read: it has client addresses, and may have keys.
+            Box::new(options.append(true).create(true).mode(0o640).open(path)?)
+        }
+    })
+}
+
+fn is_same_file(path: &Path, stream: impl AsFd) -> bool {
+    let identity = |file: Metadata| (file.dev(), file.ino());
+    let stream = stream.as_fd().try_clone_to_owned().map(File::from);
+    match (path.metadata(), stream.and_then(|file| file.metadata())) {
+        (Ok(named), Ok(open)) => identity(named) == identity(open),
+        _ => false,
     }
 }

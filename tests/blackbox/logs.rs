@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
+mod destinations;
+
 const DROPPED: &str = "hrw_log_dropped_lines_total";
 const SECRET: &str = "session-hunter2";
 

@@ -142,3 +142,71 @@ fn a_pool_may_not_have_more_than_100_000_backends() {
     let message = expect_failure(&check_large(&with_backends(100_001)), &["backends"]);
     assert!(message.replace(',', "").contains("100000"));
 }
+
+#[test]
+fn a_pool_of_100_000_backends_may_set_every_field_in_either_notation() {
+    let fields = |number: usize| {
+        [
+            format!("name = 'cache-{number}'"),
+            format!(
+                "address = '10.1.{}.{}:{}'",
+                number % 250,
+                number / 250 % 250,
+                11211 + number / 62_500
+            ),
+            "weight = 1.5".into(),
+            "tier = 'rack'".into(),
+            "drain = false".into(),
+            "max_connections = 1000".into(),
+        ]
+    };
+    let start = Config::bounded().pool("tiers = [{ name = 'rack', weight = 1 }]");
+    let inline = (0..100_000).map(|number| format!("  {{ {} }},\n", fields(number).join(", ")));
+    let tables = (0..100_000)
+        .map(|number| format!("\n[[pool.cache.backends]]\n{}\n", fields(number).join("\n")));
+    for file in [
+        start
+            .clone()
+            .pool(format!("backends = [\n{}]", inline.collect::<String>()))
+            .to_string(),
+        start.to_string() + &tables.collect::<String>(),
+    ] {
+        let check = check_large(&file);
+        assert!(check.wait_for_exit().success());
+        assert!(check.stdout().contains("backends 100000"));
+    }
+}
+
+#[test]
+fn a_file_that_would_take_gigabytes_is_refused_before_it_is_parsed() {
+    let filled = |piece: &str| piece.repeat((31 << 20) / piece.len());
+    let dotted = (0..1_000_000).map(|number| format!("k{number}.a.b.c.d.e = 1\n"));
+    for (file, limit) in [
+        (format!("a = [{}]", filled("1,")), "400000"),
+        (format!("a = [{}]", filled("{b=1},")), "400000"),
+        (format!("a = [{}]", filled("[],")), "400000"),
+        (filled("[[listener]]\n"), "400000"),
+        (dotted.collect(), "400000"),
+        (filled("\n"), "6000000"),
+    ] {
+        // The limit on data leaves no room for parsing any of them.
+        let check = Launch::args(["check", "--config", "$CONFIG"])
+            .file(file)
+            .under(&["prlimit", "--data=400000000"]);
+        expect_failure(&check.spawn(), &["hrw.toml:", limit, "memory"]);
+    }
+}
+
+#[test]
+fn a_huge_value_is_not_quoted_whole() {
+    let file = good_but("'1h'", &format!("'{}'", "é".repeat(1 << 20)));
+    expect_refusal(file, Some(10), &["with a unit"]);
+}
+
+// Comparing each listener with every other, or with every backend, would outlast the test's patience.
+#[test]
+fn many_listeners_may_share_a_large_pool() {
+    let listener = |port| format!("[[listener]]\naddress = '127.0.0.1:{port}'\npool = 'cache'\n");
+    let file = with_backends(30_000) + &(10_000..40_000).map(listener).collect::<String>();
+    assert!(check_large(&file).wait_for_exit().success());
+}

@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn the_file_that_these_tests_spoil_is_valid() {
+fn the_file_that_these_tests_start_from_is_valid() {
     expect_valid(GOOD);
 }
 
@@ -125,8 +125,8 @@ fn a_file_that_cannot_be_read_is_named() {
 
 #[test]
 fn a_port_in_use_is_named_with_the_file() {
-    let squatter = Manual::start();
-    let taken = squatter.address;
+    let other_server = Manual::start();
+    let taken = other_server.address;
     for launch in [
         Launch::config(GOOD).listen(taken),
         Launch::config(GOOD).admin(taken),

@@ -5,9 +5,11 @@ use crate::rig::*;
 mod flags;
 mod limits;
 mod mistakes;
+mod ports;
 mod saved_files;
+mod unused;
 
-/// A valid file, to be spoilt one line at a time.
+/// A valid file, which tests break one line at a time.
 const GOOD: &str = "\
 [admin]
 address = '$ADMIN'

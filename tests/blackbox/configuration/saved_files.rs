@@ -2,14 +2,14 @@
 
 use super::*;
 
-/// What a proxy started from `file` makes of it.
-fn understanding(file: &str) -> serde_json::Value {
+/// The pools in the status of a proxy started from `file`.
+fn loaded_pools(file: &str) -> serde_json::Value {
     Proxy::start(file).status()["pools"].take()
 }
 
 #[test]
 fn line_ends_and_a_byte_order_mark_change_nothing() {
-    let (expected, crlf) = (understanding(GOOD), GOOD.replace('\n', "\r\n"));
+    let (expected, crlf) = (loaded_pools(GOOD), GOOD.replace('\n', "\r\n"));
     assert_eq!(expected[0]["backends"][1]["name"], "b");
     for file in [
         &crlf,
@@ -17,7 +17,7 @@ fn line_ends_and_a_byte_order_mark_change_nothing() {
         &format!("\u{feff}{crlf}"),
         GOOD.trim_end(),
     ] {
-        assert_eq!(understanding(file), expected);
+        assert_eq!(loaded_pools(file), expected);
     }
 }
 
@@ -32,7 +32,7 @@ fn line_ends_and_a_byte_order_mark_do_not_shift_line_numbers() {
 fn a_number_may_be_written_with_or_without_a_point() {
     let with = |number: &str| {
         let file = good_but("name = 'b'", &format!("name = 'b', weight = {number}"));
-        understanding(&file.replace("health", &format!("epsilon = {number}\nhealth")))
+        loaded_pools(&file.replace("health", &format!("epsilon = {number}\nhealth")))
     };
     let whole = with("2");
     assert_eq!(whole[0]["backends"][1]["weight"], 2.0);
@@ -84,6 +84,31 @@ fn pasted_quotes_and_spaces_are_named_as_the_cause() {
         &["curly quotes"],
     );
     expect_refusal(good_but("mode = ", "mode =\u{a0}"), Some(9), &["no-break"]);
+}
+
+#[test]
+fn a_code_fence_bare_carriage_returns_and_a_quoted_number_are_named_as_the_cause() {
+    expect_refusal(format!("```toml\n{GOOD}```\n"), Some(1), &["Markdown"]);
+    expect_refusal(GOOD.replace('\n', "\r"), Some(1), &["CR alone"]);
+    let quoted = good_but("health", "epsilon = '0.25'\nhealth");
+    expect_refusal(quoted, Some(10), &["unquoted"]);
+}
+
+#[test]
+fn minutes_in_capitals_are_not_taken_for_months() {
+    expect_refusal(good_but("'1h'", "'5M'"), Some(10), &["minutes", "months"]);
+    expect_valid(good_but("'1h'", "'5m'"));
+}
+
+#[test]
+fn an_invisible_character_in_a_backends_name_is_shown() {
+    let check = spawn_on_file("check", good_but("'b'", "'b\u{200b}'"));
+    assert!(check.wait_for_exit().success());
+    assert!(
+        check
+            .log()
+            .contains(r#""b\u{200b}" has a no-break or invisible"#)
+    );
 }
 
 #[test]
