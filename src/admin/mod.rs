@@ -1,7 +1,9 @@
 //! The read-only HTTP port: metrics, health, status and the page.
 
+mod download;
 mod metrics;
 mod page;
+mod renderer;
 mod routes;
 mod status;
 
@@ -21,26 +23,30 @@ use tokio::task::JoinHandle;
 
 use crate::net::Acceptor;
 use crate::proxy::{Proxy, Stop};
+use routes::Routes;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const EXCHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUEST_BYTES: usize = 16 << 10;
-/// How long the answers under way have once the port closes.
-const LAST_ANSWERS: Duration = Duration::from_millis(500);
+/// Left to itself, the kernel would buffer megabytes for each client that does not read.
+const SEND_BUFFER_BYTES: usize = 256 << 10;
+/// How long the answers under way have to finish once the port closes.
+const CLOSING_TIMEOUT: Duration = Duration::from_millis(500);
 
 struct Client {
     task: JoinHandle<()>,
     has_asked: Arc<AtomicBool>,
 }
 
-/// Serves until told to stop. At `max_clients` a newcomer takes the place of the oldest, a silent one
-/// if there is one, so slow clients cannot keep a scrape out.
+/// Serves until told to stop. At `max_clients` a new client replaces the oldest that has sent no
+/// request, or else the oldest, so slow clients cannot keep a scrape out.
 pub async fn serve(
     proxy: Arc<Proxy>,
     acceptor: Acceptor,
     mut stop: oneshot::Receiver<Stop>,
     max_clients: usize,
 ) {
+    let routes = Arc::new(Routes::new(proxy));
     let mut clients = VecDeque::<Client>::new();
     loop {
         let (socket, _) = tokio::select! {
@@ -58,23 +64,25 @@ pub async fn serve(
                 .inspect(|client| client.task.abort());
         }
         let has_asked = Arc::<AtomicBool>::default();
-        let task = tokio::spawn(answer(Arc::clone(&proxy), socket, Arc::clone(&has_asked)));
+        let task = tokio::spawn(answer(Arc::clone(&routes), socket, Arc::clone(&has_asked)));
         clients.push_back(Client { task, has_asked });
-        // Lets it ask before the next newcomer is looked at.
+        // Lets its request be read before the next client can replace it.
         tokio::task::yield_now().await;
     }
     drop(acceptor);
     let answers = futures_util::future::join_all(clients.into_iter().map(|client| client.task));
-    let _ = tokio::time::timeout(LAST_ANSWERS, answers).await;
+    let _ = tokio::time::timeout(CLOSING_TIMEOUT, answers).await;
 }
 
-async fn answer(proxy: Arc<Proxy>, socket: Socket, has_asked: Arc<AtomicBool>) {
+async fn answer(routes: Arc<Routes>, socket: Socket, has_asked: Arc<AtomicBool>) {
+    // The default size works too.
+    let _ = socket.set_send_buffer_size(SEND_BUFFER_BYTES);
     let Ok(stream) = TcpStream::from_std(socket.into()) else {
         return;
     };
     let service = service_fn(|request| {
         has_asked.store(true, Relaxed);
-        let response = routes::respond(Arc::clone(&proxy), request);
+        let response = routes.respond(request);
         async { Ok::<_, Infallible>(response.await) }
     });
     let exchange = http1::Builder::new()

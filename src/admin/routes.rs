@@ -1,70 +1,104 @@
-//! Which path gives what.
+//! The answer to each path.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http_body_util::Full;
+use http_body_util::{Either, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 
-use super::{metrics, page, status};
+use super::download::Download;
+use super::page;
+use super::renderer::{Renderer, Report};
 use crate::proxy::Proxy;
 
-type Response = hyper::Response<Full<Bytes>>;
+type Body = Either<Full<Bytes>, Download>;
+type Response = hyper::Response<Body>;
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub async fn respond(proxy: Arc<Proxy>, request: Request<Incoming>) -> Response {
-    if !matches!(*request.method(), Method::GET | Method::HEAD) {
-        let mut response = reply(
-            StatusCode::METHOD_NOT_ALLOWED,
-            TEXT,
-            "this port is read-only\n",
-        );
-        response
-            .headers_mut()
-            .insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-        return response;
-    }
-    match request.uri().path() {
-        "/metrics" => render(proxy, PROMETHEUS, metrics::render).await,
-        "/status" => render(proxy, "application/json", status::render).await,
-        "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
-        "/readyz" if proxy.draining.load(Relaxed) => {
-            reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n")
-        }
-        "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
-        path => match page::file(path) {
-            Some((content_type, content)) => reply(StatusCode::OK, content_type, content),
-            None => reply(
-                StatusCode::NOT_FOUND,
-                TEXT,
-                "try /, /metrics, /status, /healthz or /readyz\n",
-            ),
-        },
-    }
-}
-
-/// On another thread: with thousands of backends it takes long enough to delay probes and signals.
-async fn render(
+pub struct Routes {
     proxy: Arc<Proxy>,
-    content_type: &'static str,
-    body: fn(&Proxy) -> String,
-) -> Response {
-    match tokio::task::spawn_blocking(move || body(&proxy)).await {
-        Ok(body) => reply(StatusCode::OK, content_type, body),
-        Err(error) => reply(
+    renderer: Option<Renderer>,
+}
+
+impl Routes {
+    pub fn new(proxy: Arc<Proxy>) -> Self {
+        let renderer = Renderer::start(Arc::clone(&proxy)).inspect_err(|error| {
+            tracing::error!(%error, "cannot start the thread for /metrics and /status; raise the limit on threads");
+        });
+        Self {
+            proxy,
+            renderer: renderer.ok(),
+        }
+    }
+
+    pub async fn respond(&self, request: Request<Incoming>) -> Response {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let mut response = text(StatusCode::METHOD_NOT_ALLOWED, "this port is read-only\n");
+            let allowed = HeaderValue::from_static("GET, HEAD");
+            response.headers_mut().insert(header::ALLOW, allowed);
+            return response;
+        }
+        match request.uri().path() {
+            "/metrics" => self.report(Report::Metrics, PROMETHEUS).await,
+            "/status" => self.report(Report::Status, "application/json").await,
+            "/healthz" => text(StatusCode::OK, "ok\n"),
+            "/readyz" => self.readiness(),
+            path => match page::file(path) {
+                Some((content_type, content)) => {
+                    reply(StatusCode::OK, content_type, Either::Left(content.into()))
+                }
+                None => text(
+                    StatusCode::NOT_FOUND,
+                    "try /, /metrics, /status, /healthz or /readyz\n",
+                ),
+            },
+        }
+    }
+
+    async fn report(&self, report: Report, content_type: &'static str) -> Response {
+        if let Some(renderer) = &self.renderer
+            && let Some(download) = renderer.render(report).await
+        {
+            return reply(StatusCode::OK, content_type, Either::Right(download));
+        }
+        text(
             StatusCode::INTERNAL_SERVER_ERROR,
-            TEXT,
-            format!("{error}\n"),
-        ),
+            "cannot render it; see the log\n",
+        )
+    }
+
+    fn readiness(&self) -> Response {
+        if self.proxy.draining.load(Relaxed) {
+            return text(StatusCode::SERVICE_UNAVAILABLE, "draining\n");
+        }
+        let topology = self.proxy.topology.load();
+        let mut required =
+            (topology.pools.iter()).filter(|pool| pool.settings().required_for_ready);
+        match required.find(|pool| {
+            !pool
+                .snapshot()
+                .backends()
+                .any(|(settings, state)| state.up && !settings.drain)
+        }) {
+            Some(pool) => text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("no backend of pool {:?} is up\n", pool.name),
+            ),
+            None => text(StatusCode::OK, "ready\n"),
+        }
     }
 }
 
-fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+fn text(status: StatusCode, text: impl Into<Bytes>) -> Response {
+    reply(status, TEXT, Either::Left(Full::new(text.into())))
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: Body) -> Response {
+    let mut response = Response::new(body);
     *response.status_mut() = status;
     for (name, value) in [
         (header::CONTENT_TYPE, content_type),

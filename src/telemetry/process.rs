@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::outcome::{Dropped, Operation, Reload};
-use super::{Exposition, Tally, labels, series};
+use super::{Labels, Scrape, Tally, series};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -47,40 +47,35 @@ impl Counters {
         unix_time().saturating_sub(self.started)
     }
 
-    pub fn expose(&self, out: &mut Exposition) {
-        out.family(series::LOCAL_ERRORS)
-            .counts("", "operation", self.local_errors.counts());
-        out.family(series::DROPPED_LINES)
-            .counts("", "cause", self.dropped_lines.counts());
-        out.family(series::RELOADS)
-            .counts("", "result", self.reloads.counts());
-        out.family(series::BUILD)
-            .sample(&labels(&[("version", VERSION)]), 1);
+    pub fn add_to(&self, out: &mut Scrape) {
+        out.counter_by(
+            series::LOCAL_ERRORS,
+            "operation",
+            self.local_errors.counts(),
+        );
+        out.counter_by(series::DROPPED_LINES, "cause", self.dropped_lines.counts());
+        out.counter_by(series::RELOADS, "result", self.reloads.counts());
+        out.counter(
+            series::UPGRADE_FAILURES,
+            self.upgrade_failures.load(Relaxed),
+        );
+        out.counter(series::DNS_FAILURES, self.dns_failures.load(Relaxed));
+        let (failed, loaded_at) = (&self.last_reload_failed, &self.loaded_at_seconds);
+        out.gauge(series::RELOAD_SUCCESSFUL, (!failed.load(Relaxed)).into());
+        out.gauge(series::RELOAD_TIME, loaded_at.load(Relaxed) as f64);
+
+        let version = [(Labels::new("version", VERSION), ())];
+        out.gauges(series::BUILD, &version, |()| 1.0);
+        out.gauge(series::START_TIME, self.started.as_secs_f64());
         let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
-        out.family(series::CPU).sample("", cpu.as_secs_f64());
-        out.family(series::START_TIME)
-            .sample("", self.started.as_secs_f64());
-        let figures = [
-            (
-                series::RELOAD_SUCCESSFUL,
-                Some(u64::from(!self.last_reload_failed.load(Relaxed))),
-            ),
-            (
-                series::RELOAD_TIME,
-                Some(self.loaded_at_seconds.load(Relaxed)),
-            ),
-            (
-                series::UPGRADE_FAILURES,
-                Some(self.upgrade_failures.load(Relaxed)),
-            ),
-            (series::DNS_FAILURES, Some(self.dns_failures.load(Relaxed))),
+        out.fractional_counter(series::CPU, cpu.as_secs_f64());
+        for (series, value) in [
             (series::MAX_FDS, getrlimit(Resource::Nofile).current),
             (series::OPEN_FDS, open_descriptors()),
             (series::RESIDENT, resident_bytes()),
-        ];
-        for (series, value) in figures {
+        ] {
             if let Some(value) = value {
-                out.family(series).sample("", value);
+                out.gauge(series, value as f64);
             }
         }
     }
@@ -92,7 +87,7 @@ fn unix_time() -> Duration {
         .unwrap_or_default()
 }
 
-/// Not counting the one that it takes to look.
+/// Not counting the one that is opened to list them.
 pub fn open_descriptors() -> Option<u64> {
     let entries = std::fs::read_dir("/proc/self/fd").ok()?;
     Some((entries.count() as u64).saturating_sub(1))

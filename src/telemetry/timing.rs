@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use metrics::{Histogram, histogram, with_local_recorder};
+use metrics::{Histogram, describe_histogram, histogram, with_local_recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
+use super::Labels;
 use super::series::{self, Series};
 
 /// Each has a recorder of its own, so that its series go away with its pool.
@@ -26,14 +27,17 @@ impl Timing {
         Self::new(series::CONNECTION_DURATION, pool, &buckets)
     }
 
-    fn new(series: Series, pool: &str, buckets: &[f64]) -> Self {
+    fn new(series: Series<series::Histogram>, pool: &str, buckets: &[f64]) -> Self {
         let builder = PrometheusBuilder::new().set_buckets(buckets);
         let recorder = builder
             .expect("the buckets are constants and not empty")
             .build_recorder();
-        let pool = super::exposition::shield_backslashes(pool);
+        let histogram = with_local_recorder(&recorder, || {
+            describe_histogram!(series.name, series.help);
+            histogram!(series.name, Labels::new("pool", pool).shared())
+        });
         Self {
-            histogram: with_local_recorder(&recorder, || histogram!(series.name, "pool" => pool)),
+            histogram,
             handle: recorder.handle(),
         }
     }

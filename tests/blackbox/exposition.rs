@@ -6,6 +6,8 @@ use std::process::Command;
 
 use crate::rig::*;
 
+mod bad_scrapers;
+
 const AWKWARD_NAME: &str = r#"caché "a",b="c" \n\"#;
 
 /// A proxy that has relayed two connections and rejected one.
@@ -25,7 +27,10 @@ fn after_some_traffic() -> Proxy {
 
 #[test]
 fn promtool_finds_nothing_wrong() {
-    let proxy = after_some_traffic();
+    expect_promtool_to_accept(&after_some_traffic());
+}
+
+fn expect_promtool_to_accept(proxy: &Proxy) {
     let (response, path) = (proxy.get("/metrics"), proxy.directory().join("scrape"));
     assert!(
         response.head.contains("content-type: text/plain"),
@@ -103,4 +108,56 @@ fn the_figures_match_the_traffic() {
         );
     }
     assert!(!metrics.text.contains("a-secret-key"));
+}
+
+#[test]
+fn the_series_of_a_backend_and_a_pool_go_when_they_do() {
+    let config = Config::bounded().backend("staying", refusing());
+    let proxy = Proxy::start(format!(
+        "{}{}",
+        config.clone().backend("leaving", refusing()),
+        "[pool.leaving]\nmode = 'pinned'\nbackends = [{ address = '127.0.0.1:1' }]"
+    ));
+    let metrics = proxy.metrics();
+    assert_eq!(metrics.values("hrw_backend_up", &[]).len(), 3);
+    assert_eq!(
+        metrics
+            .values("hrw_connect_duration_seconds_count", &[])
+            .len(),
+        2
+    );
+    expect_promtool_to_accept(&proxy);
+    proxy.reload(config);
+    let scrape = proxy.metrics().text;
+    assert!(scrape.contains("staying") && !scrape.contains("leaving"));
+}
+
+#[test]
+fn every_name_of_backslashes_and_quotes_is_a_series_of_its_own() {
+    let mut names = vec![String::new()];
+    for index in 0..40 {
+        names.extend(['\\', '"', 'n'].map(|next| format!("{}{next}", names[index])));
+    }
+    let names = &names[1..];
+    let add = |config: Config, name: &String| config.backend(name, format!("unix:/{}", name.len()));
+    let proxy = Proxy::start(names.iter().fold(Config::bounded(), add));
+    let metrics = proxy.metrics();
+    for name in names {
+        let weights = metrics.values("hrw_backend_weight", &[("backend", name)]);
+        assert_eq!(weights, [1.0], "{name}");
+    }
+    expect_promtool_to_accept(&proxy);
+}
+
+#[test]
+fn cpu_time_has_fractions_of_a_second_and_series_keep_their_order() {
+    let proxy = after_some_traffic();
+    let [first, second] = [(); 2].map(|()| proxy.metrics());
+    assert!(first.get("hrw_process_cpu_seconds_total", &[]).fract() > 0.0);
+    let order = |metrics: Metrics| -> Vec<_> {
+        (metrics.samples.into_iter())
+            .map(|sample| (sample.name, sample.labels))
+            .collect()
+    };
+    assert_eq!(order(first), order(second));
 }

@@ -1,0 +1,68 @@
+//! The thread that renders `/metrics` and `/status`.
+//!
+//! With thousands of backends a render takes long enough to delay probes and signals, so it has a
+//! thread of its own. Requests that arrive during one render share the next, so each sees the state
+//! after it was made, and any number of them cost two renders. An exit does not wait for the thread.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+
+use tokio::sync::oneshot;
+
+use super::download::{Document, Documents, Download};
+use super::{metrics, status};
+use crate::proxy::Proxy;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Report {
+    Metrics,
+    Status,
+}
+
+struct Request {
+    report: Report,
+    reply: oneshot::Sender<Arc<Document>>,
+}
+
+/// The thread ends when this is dropped.
+pub struct Renderer(mpsc::Sender<Request>);
+
+impl Renderer {
+    pub fn start(proxy: Arc<Proxy>) -> io::Result<Self> {
+        let (sender, requests) = mpsc::channel();
+        std::thread::Builder::new()
+            .name("admin".into())
+            .spawn(move || answer_requests(&proxy, &requests))?;
+        Ok(Self(sender))
+    }
+
+    /// `None` if the thread has failed.
+    pub async fn render(&self, report: Report) -> Option<Download> {
+        let (reply, document) = oneshot::channel();
+        self.0.send(Request { report, reply }).ok()?;
+        document.await.ok().map(Download::new)
+    }
+}
+
+fn answer_requests(proxy: &Proxy, requests: &mpsc::Receiver<Request>) {
+    let (mut waiting, mut documents) = (Vec::new(), Documents::default());
+    loop {
+        waiting.extend(requests.try_iter());
+        waiting.retain(|request: &Request| !request.reply.is_closed());
+        let Some(report) = waiting.first().map(|oldest| oldest.report) else {
+            match requests.recv() {
+                Ok(request) => waiting.push(request),
+                Err(mpsc::RecvError) => return,
+            }
+            continue;
+        };
+        let document = documents.add(|| match report {
+            Report::Metrics => metrics::render(proxy),
+            Report::Status => status::render(proxy),
+        });
+        for request in waiting.extract_if(.., |request| request.report == report) {
+            // The client may have gone meanwhile.
+            let _ = request.reply.send(Arc::clone(&document));
+        }
+    }
+}
