@@ -6,6 +6,7 @@ mod flags;
 mod limits;
 mod mistakes;
 mod ports;
+mod released;
 mod saved_files;
 mod unused;
 
