@@ -11,7 +11,7 @@ metadata:
   namespace: cache
 spec:
   clusterIP: None
-  # The proxy probes for itself. A pod that is slow for a moment stays a member.
+  # The proxy does its own health checks, so a pod is a member whether or not it is ready.
   publishNotReadyAddresses: true
   selector: { app.kubernetes.io/name: memcached }
   ports:
@@ -27,8 +27,6 @@ spec:
   serviceName: memcached
   replicas: 3
   podManagementPolicy: Parallel
-  # Longer than the proxy's slow start, so that a rolling update empties one cache at a time.
-  minReadySeconds: 45
   selector:
     matchLabels: { app.kubernetes.io/name: memcached }
   template:
@@ -48,6 +46,9 @@ spec:
             - { name: memcache, containerPort: 11211 }
           readinessProbe:
             tcpSocket: { port: memcache }
+            # Longer than the proxy's slow start, so that a rolling update or a node drain empties one
+            # cache at a time. Older versions of Kubernetes ignore minReadySeconds under Parallel.
+            initialDelaySeconds: 45
           resources:
             requests: { cpu: 100m, memory: 384Mi }
             limits: { memory: 384Mi }
@@ -55,3 +56,13 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: memcached
+  namespace: cache
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { app.kubernetes.io/name: memcached }

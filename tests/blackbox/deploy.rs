@@ -57,6 +57,7 @@ fn every_configuration_is_valid_and_probes_its_protocol() {
             .file(&text)
             .spawn();
         assert!(check.wait_for_exit().success(), "{text}");
+        assert_eq!(check.log(), "", "{text}");
         let table: toml::Table = text.parse().unwrap();
         for pool in table["pool"].as_table().unwrap().values() {
             assert_eq!(pool["health"]["probe"].as_str(), Some("memcached"));
@@ -89,6 +90,24 @@ fn the_config_map_discovers_a_stateful_set() {
     let probes = manifest.split("httpGet: { path: ").skip(1);
     let answers = probes.map(|rest| proxy.get(rest.split(',').next().unwrap()).status);
     assert_eq!(answers.collect::<Vec<_>>(), [200, 200]);
+}
+
+// Every version of Kubernetes waits for readiness in a rolling update, but not for minReadySeconds.
+#[test]
+fn a_new_cache_gets_traffic_at_once_and_is_ready_only_after_slow_start() {
+    let manifest = read("kubernetes/memcached.yaml");
+    let value = |name| {
+        manifest
+            .lines()
+            .find_map(|line| line.trim().strip_prefix(name))
+    };
+    assert_eq!(value("publishNotReadyAddresses: "), Some("true"));
+    let delay_seconds: u64 = value("initialDelaySeconds: ").unwrap().parse().unwrap();
+
+    let text = &configurations(&deploy("kubernetes"))[0];
+    let config = hrw_proxy::config::Config::parse(text, hrw_proxy::config::Origin::Flags).unwrap();
+    let until_at_full_share = config.dns.refresh + config.pools["cache"].slow_start;
+    assert!(delay_seconds > until_at_full_share.as_secs());
 }
 
 #[test]
