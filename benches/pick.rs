@@ -47,7 +47,7 @@ fn time(mut work: impl FnMut(usize)) -> f64 {
 }
 
 /// Hash name and key together, take a logarithm each, and sort.
-fn textbook(ranking: &Ranking, key: &[u8]) -> usize {
+fn naive_pick(ranking: &Ranking, key: &[u8]) -> usize {
     let mut joined = Vec::new();
     let score = |member: &Member| {
         joined.clear();
@@ -113,7 +113,7 @@ fn half_full(ranking: &Ranking, keys: &[String]) -> (Mutex<Balancer>, Vec<String
 }
 
 fn row(name: &str, ranking: &Ranking, keys: &[String]) {
-    let plain = time(|call| _ = black_box(textbook(ranking, keys[call % KEYS].as_bytes())));
+    let plain = time(|call| _ = black_box(naive_pick(ranking, keys[call % KEYS].as_bytes())));
     let idle = Mutex::new(Balancer::new(ranking.clone(), Rules::new(Mode::Bounded)));
     let home = picks(&idle, keys, Placed::Home);
     let shared = std::thread::scope(|scope| {

@@ -1,4 +1,4 @@
-//! What stands behind a proxy, and listeners that only note where each connection lands.
+//! The backends behind a proxy, and an implementation that only records which one each connection reaches.
 
 use std::io::{ErrorKind, Read};
 use std::net::{SocketAddr, TcpStream};
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-use crate::process::{PATIENCE, prepare};
+use crate::process::{STEP_TIMEOUT, prepare};
 use crate::proxy::Proxy;
 
 /// A connection through the proxy.
@@ -69,7 +69,7 @@ impl Listeners {
         });
         let accepted = self
             .runtime
-            .block_on(async { tokio::time::timeout(PATIENCE, any).await });
+            .block_on(async { tokio::time::timeout(STEP_TIMEOUT, any).await });
         let (index, stream) = accepted.context("the connection reached no backend")??;
         Ok((index, prepare(stream.into_std()?)?))
     }

@@ -63,7 +63,7 @@ impl Fleet for Memcached {
     }
 
     /// HAProxy passes the header on. The line end after it makes that one unknown command, which
-    /// memcached answers with `ERROR` and forgets.
+    /// memcached answers with `ERROR` and otherwise ignores.
     fn open(&mut self, proxy: &Proxy, key: &str) -> Result<Connection> {
         let client = proxy.connect(key, format!("\r\nstats\r\nget {key}\r\n").as_bytes())?;
         let mut reader = BufReader::new(&client);

@@ -75,7 +75,8 @@ impl Proxy {
         Ok(stream)
     }
 
-    /// HAProxy is told of a failure at once, as by a perfect health check. hrw-proxy finds out.
+    /// HAProxy is told of a failure at once, as by a perfect health check. hrw-proxy learns of it
+    /// from failed connects.
     pub fn announce(&self, change: Change) -> Result<()> {
         let (verb, index) = match (self.kind, change) {
             (Kind::Haproxy, Change::Fail(index)) => ("disable", index),
@@ -153,7 +154,7 @@ backend caches
         self.write(&text)
     }
 
-    /// Slow start is off, as it is in HAProxy: it runs by the clock, and a replay has none.
+    /// Slow start is off, as it is in HAProxy: it depends on real time, which a replay does not follow.
     fn write_hrw(&self, absent: Option<usize>) -> Result<PathBuf> {
         let mut text = format!(
             "admin.address = '127.0.0.1:0'

@@ -58,12 +58,12 @@ pub fn replay(case: &Case, trace: &Trace, kind: Kind) -> Result<Reading> {
     Ok(reading)
 }
 
-/// Where one short connection with this key lands.
-fn visit(fleet: &mut dyn Fleet, proxy: &Proxy, number: usize) -> Result<usize> {
+/// The backend that one short connection with this key reaches.
+fn backend_of(fleet: &mut dyn Fleet, proxy: &Proxy, number: usize) -> Result<usize> {
     let connection = fleet.open(proxy, &format!("visit-{number:06}"))?;
     let index = connection.index;
     fleet.close(connection)?;
-    // An idle fleet's cap in HAProxy is 1, so the close must be fully booked before the next visit.
+    // An idle fleet's cap in HAProxy is 1, so it must have counted the close before the next connection.
     std::thread::sleep(std::time::Duration::from_millis(2));
     Ok(index)
 }
@@ -72,10 +72,10 @@ fn visit(fleet: &mut dyn Fleet, proxy: &Proxy, number: usize) -> Result<usize> {
 fn check_sticky(fleet: &mut dyn Fleet, proxy: &Proxy) -> Result<()> {
     let mut used = HashSet::new();
     for number in 0..40 {
-        let first = visit(fleet, proxy, number)?;
+        let first = backend_of(fleet, proxy, number)?;
         for _ in 0..2 {
             ensure!(
-                visit(fleet, proxy, number)? == first,
+                backend_of(fleet, proxy, number)? == first,
                 "{:?} is not sticky",
                 proxy.kind
             );
@@ -92,7 +92,7 @@ fn apply(change: Change, fleet: &mut dyn Fleet, proxy: &Proxy) -> Result<()> {
         Change::Fail(index) => fleet.fail(index),
         Change::Join { index, .. } => {
             for number in 0.. {
-                if visit(fleet, proxy, number)? == index {
+                if backend_of(fleet, proxy, number)? == index {
                     break;
                 } else if number == 5000 {
                     bail!("{:?} never used the backend that joined", proxy.kind);

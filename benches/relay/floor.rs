@@ -55,7 +55,7 @@ struct Pair {
     held: [Option<Held>; 2],
 }
 
-struct Mover {
+struct Relay {
     turns: Turns,
     buffer: Vec<u8>,
     pipes: Vec<(OwnedFd, OwnedFd)>,
@@ -63,18 +63,18 @@ struct Mover {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let mut mover = Mover {
+    let mut relay = Relay {
         turns: Turns::new()?,
         buffer: vec![0; BUFFER_BYTES],
         pipes: Vec::new(),
         spliced_side: options.splice.map(|direction| direction as usize),
     };
-    let listener = mover.turns.listen(options.listen, LISTENER)?;
+    let listener = relay.turns.listen(options.listen, LISTENER)?;
     let mut pairs = Slab::<Pair>::new();
     let mut accepted = 0;
     loop {
-        for _ in 0..mover.turns.gather(None)? {
-            let Some(token) = mover.turns.take() else {
+        for _ in 0..relay.turns.gather(None)? {
+            let Some(token) = relay.turns.take() else {
                 break;
             };
             if token == LISTENER {
@@ -83,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
                     let address = options.backend[accepted % options.backend.len()];
                     let mut sockets = [client, connect(new_socket()?, address)?];
                     for (side, socket) in sockets.iter_mut().enumerate() {
-                        mover
+                        relay
                             .turns
                             .watch(socket, pairs.vacant_key() * 2 + 2 + side)?;
                     }
@@ -92,7 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
                 }
             } else if let Some(pair) = pairs.get_mut(token / 2 - 1) {
                 let mut sources = [token, token ^ 1].into_iter();
-                if sources.any(|source| mover.pump(pair, source).is_err()) {
+                if sources.any(|source| relay.relay_once(pair, source).is_err()) {
                     pairs.remove(token / 2 - 1);
                 }
             }
@@ -100,9 +100,9 @@ pub fn run(options: &Options) -> Result<()> {
     }
 }
 
-impl Mover {
+impl Relay {
     /// Gives one direction one turn. An error, or the end of the stream, ends the pair.
-    fn pump(&mut self, pair: &mut Pair, source: usize) -> io::Result<()> {
+    fn relay_once(&mut self, pair: &mut Pair, source: usize) -> io::Result<()> {
         let side = source & 1;
         let (from, to) = (&pair.sockets[side], &pair.sockets[side ^ 1]);
         let held = &mut pair.held[side];
@@ -170,7 +170,8 @@ impl Mover {
             }
         };
         let read = splice(from, None, &ends.1, None, PIPE_BYTES, SpliceFlags::NONBLOCK);
-        // A pipe can run out of slots before it is full, though not this early with large writes.
+        // A pipe can run out of slots before it is full, so only a read of under a quarter of it
+        // shows that the socket is empty.
         let length = self.count(read.map_err(Into::into), PIPE_BYTES / 4, source)?;
         if length == 0 {
             self.pipes.push(ends);

@@ -1,4 +1,4 @@
-//! The cost of a stretch of work to the process that did it.
+//! The CPU time and packets that a process spends on a period of work.
 
 use std::time::{Duration, Instant};
 

@@ -14,8 +14,8 @@ use tempfile::NamedTempFile;
 
 use crate::system;
 
-/// How long anything may take before the trial counts as failed.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+/// How long any one step may take before the trial counts as failed.
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Process {
     child: Child,
@@ -26,7 +26,7 @@ pub struct Process {
 impl Process {
     pub fn start(command: &mut Command, cores: &[usize], input: Option<File>) -> Result<Self> {
         let output = NamedTempFile::new()?;
-        system::confine(command, cores);
+        system::pin_command(command, cores);
         let child = command
             .stdin(input.map_or_else(Stdio::null, Stdio::from))
             .stdout(output.as_file().try_clone()?)
@@ -64,7 +64,7 @@ impl Process {
     }
 
     /// The end of the output, for an error message.
-    pub fn last_words(&self) -> String {
+    pub fn output_tail(&self) -> String {
         let output = self.output().unwrap_or_default();
         let mut lines: Vec<_> = output.lines().rev().take(5).collect();
         lines.reverse();
@@ -75,8 +75,8 @@ impl Process {
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut() -> bool) -> Result<()> {
         let started = Instant::now();
         while !condition() {
-            if self.child.try_wait()?.is_some() || started.elapsed() > PATIENCE {
-                bail!("gave up waiting for {what}: {}", self.last_words());
+            if self.child.try_wait()?.is_some() || started.elapsed() > STEP_TIMEOUT {
+                bail!("gave up waiting for {what}: {}", self.output_tail());
             }
             thread::sleep(Duration::from_micros(500));
         }
@@ -99,7 +99,7 @@ impl Process {
         }
         let cpu_time = self.cpu_time()?;
         let status = self.child.wait()?;
-        ensure!(status.success(), "{status}: {}", self.last_words());
+        ensure!(status.success(), "{status}: {}", self.output_tail());
         Ok(cpu_time)
     }
 }

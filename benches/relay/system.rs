@@ -42,7 +42,7 @@ fn pin(cores: &[usize]) -> io::Result<()> {
 }
 
 /// Makes the command run on `cores` alone, and die with the thread that starts it.
-pub fn confine(command: &mut Command, cores: &[usize]) {
+pub fn pin_command(command: &mut Command, cores: &[usize]) {
     let cores = cores.to_vec();
     let prepare = move || {
         process::set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -1,4 +1,4 @@
-//! Loads against caps, as text that fits 80 columns. Colour is added, never needed.
+//! Loads against caps, as text that fits 80 columns. It is readable without colour.
 
 use std::fmt::Write;
 
@@ -9,13 +9,13 @@ use super::CACHES;
 const BAR_COLUMNS: usize = 44;
 
 /// How one kind of column is drawn.
-type Ink = (&'static str, Style);
+type Mark = (&'static str, Style);
 
-const ORDINARY: Ink = ("█", AnsiColor::Cyan.on_default());
-const VIRAL: Ink = ("▒", AnsiColor::Yellow.on_default());
-const ROOM: Ink = ("·", Style::new().dimmed());
-const CAP: Ink = ("│", Style::new().bold());
-const EXCESS: Ink = ("×", AnsiColor::Red.on_default());
+const ORDINARY: Mark = ("█", AnsiColor::Cyan.on_default());
+const VIRAL: Mark = ("▒", AnsiColor::Yellow.on_default());
+const ROOM: Mark = ("·", Style::new().dimmed());
+const CAP: Mark = ("│", Style::new().bold());
+const EXCESS: Mark = ("×", AnsiColor::Red.on_default());
 
 /// One cache's open connections.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +39,7 @@ impl Row {
     }
 }
 
-fn paint((glyph, style): Ink, columns: usize) -> String {
+fn paint((glyph, style): Mark, columns: usize) -> String {
     format!("{style}{}{style:#}", glyph.repeat(columns))
 }
 

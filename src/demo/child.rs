@@ -41,8 +41,8 @@ pub struct ChildProxy {
     process: Child,
 }
 
-/// The child's side. The demo holds the other end of standard input, so that ends however the demo
-/// does, even by SIGKILL.
+/// Runs the proxy in the child process. It exits when standard input closes, which happens however
+/// the demo ends, even by SIGKILL.
 pub fn be_the_proxy(config: &Table) -> anyhow::Result<()> {
     std::thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());

@@ -31,7 +31,7 @@ const CACHES: [(&str, f64); 4] = [
 const MOST_CLIENTS: usize = 240;
 const FRAME: Duration = Duration::from_millis(100);
 /// How long each kind of traffic lasts while the demo stays up.
-const WAVE: Duration = Duration::from_secs(10);
+const PHASE: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub stay: bool,
@@ -190,7 +190,7 @@ impl Demo {
         let mut viral = true;
         loop {
             self.traffic.set_viral(viral);
-            let end = Instant::now() + WAVE;
+            let end = Instant::now() + PHASE;
             while Instant::now() < end {
                 let rows = self.sample().await?;
                 self.screen.idle(&self.title(viral), &rows);

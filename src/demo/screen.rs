@@ -45,7 +45,7 @@ impl Screen {
         self.say(format_args!("\n{BOLD}{text}{BOLD:#}"))
     }
 
-    /// Shows the loads of the moment.
+    /// Shows the current loads.
     pub fn progress(&mut self, rows: &[Row]) -> io::Result<()> {
         if !self.live.is_hidden() {
             self.live.set_message(self.styled(chart::table(rows)));
@@ -56,7 +56,7 @@ impl Screen {
         Ok(())
     }
 
-    /// Puts a chart that stays in place of the live one.
+    /// Replaces the live chart with one that stays on the screen.
     pub fn keep(&mut self, rows: &[Row]) -> io::Result<()> {
         std::mem::replace(&mut self.live, live_region()).finish_and_clear();
         self.last_line = Instant::now();

@@ -32,7 +32,7 @@ pub struct Tally {
 
 #[derive(Clone, Copy, Default)]
 pub struct CacheTally {
-    /// Open connections whose key's home it is, wherever they were placed.
+    /// Open connections whose key has this cache as its home, wherever they were placed.
     pub homed_open: u32,
     /// Its open connections for the viral key.
     pub viral_open: u32,
@@ -90,7 +90,7 @@ impl Traffic {
             };
             let mean_ms = self.mean_hold_ms.load(Relaxed);
             let hold = Duration::from_millis(rng.u64(mean_ms / 2..mean_ms * 3 / 2));
-            if let Err(error) = self.visit(&key, hold).await {
+            if let Err(error) = self.run_connection(&key, hold).await {
                 self.count_failure(&error);
                 sleep(hold).await;
             }
@@ -103,7 +103,7 @@ impl Traffic {
         tally.first_error.get_or_insert_with(|| error.to_string());
     }
 
-    async fn visit(&self, key: &str, hold: Duration) -> anyhow::Result<()> {
+    async fn run_connection(&self, key: &str, hold: Duration) -> anyhow::Result<()> {
         let mut stream = BufReader::new(TcpStream::connect(self.proxy).await?);
         let reached = read_through(&mut stream, key).await?;
         let home = (self.ranking.home(KeyHash::of(key.as_bytes()))).context("no home")?;

@@ -26,7 +26,7 @@ pub fn parse(
     match super::big_endian(length) {
         0 => Err(Invalid::EmptyKey),
         length if length > usize::from(max_key_bytes) => {
-            Err(Invalid::KeyTooLong(Resemblance::of(bytes)))
+            Err(Invalid::KeyTooLong(LikelyProtocol::of(bytes)))
         }
         length => Ok(rest.split_at_checked(length)),
     }
@@ -41,7 +41,7 @@ pub fn write(key: &[u8], length_bytes: LengthBytes, out: &mut Vec<u8>) {
 
 /// What a client that sent no valid header seems to speak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resemblance {
+pub enum LikelyProtocol {
     Memcached,
     Redis,
     Http,
@@ -50,7 +50,7 @@ pub enum Resemblance {
     Unknown,
 }
 
-impl Resemblance {
+impl LikelyProtocol {
     fn of(bytes: &[u8]) -> Self {
         const MEMCACHED: &[&str] = &[
             "get",
@@ -89,13 +89,13 @@ impl Resemblance {
     }
 }
 
-impl fmt::Display for Resemblance {
+impl fmt::Display for LikelyProtocol {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SEND_IT: &str = "make the client send the header first, put `hrw-proxy sidecar` \
+        const SEND_HEADER_ADVICE: &str = "make the client send the header first, put `hrw-proxy sidecar` \
                                before it, or set key = \"client-ip\"";
         let (protocol, fix) = match self {
-            Self::Memcached => ("memcached", SEND_IT),
-            Self::Redis => ("Redis", SEND_IT),
+            Self::Memcached => ("memcached", SEND_HEADER_ADVICE),
+            Self::Redis => ("Redis", SEND_HEADER_ADVICE),
             Self::Http => ("HTTP", "metrics and status are on the admin port"),
             Self::Tls => ("TLS", "set key = \"sni\" to route by server name"),
             Self::ProxyProtocol => ("the PROXY protocol", "add it to proxy_protocol_from"),

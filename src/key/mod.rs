@@ -13,7 +13,7 @@ use std::net::SocketAddr;
 
 pub use preamble::Preamble;
 
-use header::{LengthBytes, Resemblance};
+use header::{LengthBytes, LikelyProtocol};
 use proxy_protocol::Addresses;
 
 /// Where a listener finds its keys.
@@ -46,7 +46,7 @@ pub enum Invalid {
     #[error("its header has an empty key; send a key of at least one byte")]
     EmptyKey,
     #[error("{0}")]
-    KeyTooLong(Resemblance),
+    KeyTooLong(LikelyProtocol),
     #[error(
         "it is listed in proxy_protocol_from but {0}; make it send PROXY v1 or v2, or take it off \
          the list"
@@ -58,7 +58,7 @@ pub enum Invalid {
     NoServerName,
 }
 
-/// What a client said before its payload.
+/// The key and addresses that a client sent before its payload.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Greeting<'a> {
     pub key: Cow<'a, [u8]>,

@@ -35,7 +35,7 @@ impl Addresses {
     }
 }
 
-/// The addresses, unless the sender speaks for itself, and the bytes after the header.
+/// The client's addresses, if the header has any, and the bytes after the header.
 pub type Parsed<'a> = (Option<Addresses>, &'a [u8]);
 
 pub fn parse(bytes: &[u8]) -> Result<Option<Parsed<'_>>, Invalid> {
@@ -112,7 +112,7 @@ fn parse_v2(bytes: &[u8]) -> Result<Option<Parsed<'_>>, Invalid> {
     let addresses = match (command, family) {
         (V2_PROXY, TCP_OVER_IPV4) => Some(v2_addresses::<4>(body).ok_or(MALFORMED)?),
         (V2_PROXY, TCP_OVER_IPV6) => Some(v2_addresses::<16>(body).ok_or(MALFORMED)?),
-        // Valid, but with no address that a TCP client could have: the peer's own stands.
+        // Valid, but with no address that a TCP client could have, so the peer's address is used.
         (V2_LOCAL, _) | (_, UNSPECIFIED | 0x12 | 0x22 | 0x31 | 0x32) => None,
         _ => return Err(MALFORMED),
     };
@@ -130,7 +130,7 @@ where
     Some(Addresses::new([*source, *destination], ports))
 }
 
-/// Appends a version 2 header. Without addresses it says that the proxy speaks for itself.
+/// Appends a version 2 header. Without addresses it marks the connection as the proxy's own.
 pub fn write_v2(addresses: Option<Addresses>, out: &mut Vec<u8>) {
     out.extend_from_slice(V2_SIGNATURE);
     let Some(Addresses {

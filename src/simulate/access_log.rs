@@ -35,7 +35,7 @@ pub enum AccessLogError {
         "more than {MAX_CONNECTIONS} connections: give a part of the log, with `head` or `tail`"
     )]
     TooLong,
-    /// Nothing in the log is of use.
+    /// The log has no connection with a key for that pool.
     #[error("no connection with a key to pool {pool:?}; the pools in the log are {seen:?}")]
     Empty {
         /// The pool that was asked for.

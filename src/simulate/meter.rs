@@ -1,4 +1,4 @@
-//! Model caches behind a balancer, and the figures that come of its choices.
+//! Model caches behind a balancer, and the misses and loads that result from its choices.
 
 use std::num::NonZeroUsize;
 
@@ -65,7 +65,7 @@ struct BackendMeter {
     active: u32,
 }
 
-/// Follows connections to per-backend LRU caches. It does not care who placed them, so the simulator
+/// Follows connections to per-backend LRU caches. It is told only where each went, so the simulator
 /// and the benchmark of real proxies count in the same way.
 pub struct Meter {
     usage: Usage,
@@ -137,7 +137,7 @@ impl Meter {
             self.peak_connections = self.peak_connections.max(backend.active);
         }
 
-        // Seeded by the connection, so that it asks the same of whichever backend it reaches.
+        // Seeded by the connection, so that it makes the same requests of whichever backend it reaches.
         let mut rng = fastrand::Rng::with_seed(connection as u64);
         for _ in 0..self.usage.requests {
             let object = (key, rng.u32(..self.usage.objects.max(1)));

@@ -73,7 +73,7 @@ impl Scenario {
         meter
     }
 
-    /// Places every connection of `trace`. `progress` hears how many more are done, now and then.
+    /// Places every connection of `trace`. `progress` is called with the number placed since its last call.
     ///
     /// # Panics
     /// If the change's index is not one of the ranking's.

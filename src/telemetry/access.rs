@@ -18,7 +18,7 @@ const QUEUE_BYTES: usize = 8 << 20;
 
 pub struct AccessLog(Sink);
 
-/// What became of one connection.
+/// One connection's fields in the access log.
 #[derive(Serialize)]
 pub struct Entry<'a> {
     pub listener: &'a str,

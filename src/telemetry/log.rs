@@ -72,11 +72,12 @@ impl<S: Subscriber> Layer<S> for RateLimit {
         let (burst, spacing) = Self::burst_and_spacing(*event.metadata().level());
         let now = Instant::now();
         let mut statements = self.0.lock();
-        // Each line books one `spacing` of the future, and at most a burst may be booked.
-        let booked_until = statements.entry(event.metadata().callsite()).or_insert(now);
-        let allowed = booked_until.saturating_duration_since(now) < spacing * burst;
+        // Each line moves its statement's deadline one `spacing` later. Lines are dropped while the
+        // deadline is a whole burst ahead of now.
+        let deadline = statements.entry(event.metadata().callsite()).or_insert(now);
+        let allowed = deadline.saturating_duration_since(now) < spacing * burst;
         match allowed {
-            true => *booked_until = now.max(*booked_until) + spacing,
+            true => *deadline = now.max(*deadline) + spacing,
             false => COUNTERS.dropped_lines.add(Dropped::RateLimit, 1),
         }
         allowed

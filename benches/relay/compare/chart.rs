@@ -17,7 +17,7 @@ const HEADING_HEIGHT: usize = 56;
 const LINE_HEIGHT: usize = 17;
 const LABEL_WIDTH: usize = 104;
 const BAR_WIDTH: f64 = 140.0;
-const INK: &str = "#757e89";
+const TEXT_COLOUR: &str = "#757e89";
 
 struct Bar<'a> {
     label: &'a str,
@@ -30,7 +30,7 @@ pub fn render(standings: &Standings) -> String {
     let width = COLUMNS * PANEL_WIDTH;
     let height = HEADING_HEIGHT + standings.rows.len().div_ceil(COLUMNS) * panel_height;
     let mut svg = format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="{INK}">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="{TEXT_COLOUR}">
 <title>The cost of hrw-proxy, HAProxy and nginx on each workload</title>
 <text x="8" y="20" font-size="16" font-weight="600">Cost on one core: shorter is better</text>
 <text x="8" y="39">Bars are medians and lines join the quartiles. Each panel has its own scale. The floor is a bare epoll relay.</text>
@@ -62,7 +62,7 @@ fn bars<'a>(standings: &'a Standings, row: &Row) -> Vec<Bar<'a>> {
 }
 
 fn panel(row: &Row, bars: &[Bar]) -> String {
-    // One slow round may not shrink every bar: its line is cut off at the edge instead.
+    // A slow round's line is cut off at the edge, since scaling to it would shrink every bar.
     let longest = |bar: &Bar| bar.score.most.min(bar.score.median * 1.25);
     let scale = bars.iter().map(longest).fold(f64::MIN_POSITIVE, f64::max);
     let length = |value: f64| (value / scale).clamp(0.0, 1.0) * BAR_WIDTH;
@@ -89,7 +89,7 @@ fn panel(row: &Row, bars: &[Bar]) -> String {
         } = bar.score;
         let [least, width, most] = [least, median, most].map(length);
         svg += &format!(
-            r#"<g transform="translate({LABEL_WIDTH} {y})" font-size="11" font-weight="{weight}"><text x="-6" y="10" text-anchor="end">{label}</text><rect width="{width:.1}" height="12" rx="2" fill="{colour}"/><path d="M{least:.1} 6H{most:.1}" stroke="{INK}" stroke-width="1.5"/><text x="{after:.1}" y="10">{value}</text></g>
+            r#"<g transform="translate({LABEL_WIDTH} {y})" font-size="11" font-weight="{weight}"><text x="-6" y="10" text-anchor="end">{label}</text><rect width="{width:.1}" height="12" rx="2" fill="{colour}"/><path d="M{least:.1} 6H{most:.1}" stroke="{TEXT_COLOUR}" stroke-width="1.5"/><text x="{after:.1}" y="10">{value}</text></g>
 "#,
             y = 37 + index * LINE_HEIGHT,
             label = bar.label.replace('&', "&amp;").replace('<', "&lt;"),

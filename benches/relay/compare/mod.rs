@@ -33,7 +33,7 @@ const TURN: Duration = Duration::from_millis(50);
 const TURNS: usize = 8;
 const BUDGET: Duration = Duration::from_secs(350);
 
-fn entrants(options: &Options) -> Result<(Vec<Row>, Vec<Contestant>)> {
+fn selected(options: &Options) -> Result<(Vec<Row>, Vec<Contestant>)> {
     let mut contestants = contestant::builds(&options.proxy);
     contestants.extend(contestant::others());
     let chosen = select(contestants, &options.contestants, |one| &one.name)?;
@@ -41,7 +41,7 @@ fn entrants(options: &Options) -> Result<(Vec<Row>, Vec<Contestant>)> {
 }
 
 pub fn run(options: &Options, cores: Cores) -> Result<()> {
-    let (rows, contestants) = entrants(options)?;
+    let (rows, contestants) = selected(options)?;
     let mut results = Results::new(&contestants)?;
     let duration = options.seconds.unwrap_or(TURN);
     check_hashing(&contestants, cores)?;
@@ -116,7 +116,7 @@ fn take_turns(
                 trial.measure(duration, true)
             });
             let samples = samples.collect();
-            // Closing down must not disturb those who have yet to take their last turn.
+            // A contestant's shutdown must not disturb those that have yet to be measured.
             turn.pass();
             samples
         })
@@ -142,7 +142,7 @@ fn check_hashing(contestants: &[Contestant], cores: Cores) -> Result<()> {
 
 /// Keeps one contestant under one row's load, for a profiler to attach to.
 pub fn hold(options: &Options, cores: Cores) -> Result<()> {
-    let (rows, contestants) = entrants(options)?;
+    let (rows, contestants) = selected(options)?;
     let ([row], [contestant, ..]) = (&rows[..], &contestants[..]) else {
         bail!("choose one row, such as --rows get-256b");
     };

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::rows::REDIS_VALUE_BYTES;
 use crate::{
-    process::{PATIENCE, Process, free_addresses},
+    process::{Process, STEP_TIMEOUT, free_addresses},
     system::{self, Cores},
 };
 
@@ -59,7 +59,7 @@ impl Redis {
             "redis-benchmark",
             target,
             &arguments,
-            PATIENCE + Duration::from_millis(each as u64),
+            STEP_TIMEOUT + Duration::from_millis(each as u64),
         )?;
         let mut seconds_per_pair = 0.0;
         for test in ["\"SET\",\"", "\"GET\",\""] {
@@ -72,10 +72,10 @@ impl Redis {
 
     /// `redis-benchmark` parses replies but does not compare them, so ask Redis what it saw.
     pub fn verify(&self, gets: usize) -> Result<()> {
-        let statistics = self.client("redis-cli", self.address, "info stats", PATIENCE)?;
+        let statistics = self.client("redis-cli", self.address, "info stats", STEP_TIMEOUT)?;
         let hits: usize = system::field(&statistics, "keyspace_hits")?.parse()?;
         ensure!(hits >= gets, "Redis counted {hits} hits for {gets} GETs");
-        self.client("redis-cli", self.address, "config resetstat", PATIENCE)?;
+        self.client("redis-cli", self.address, "config resetstat", STEP_TIMEOUT)?;
         Ok(())
     }
 }

@@ -106,7 +106,8 @@ impl Row {
         }
     }
 
-    /// The tool holds both ends of every connection, and has descriptors for only one crowd.
+    /// The tool holds both ends of every connection, and with thousands of them has descriptors for only
+    /// one contestant.
     pub fn contestants_at_once(&self) -> usize {
         match self.heaviest_stream().connections {
             ..1000 => usize::MAX,
@@ -114,7 +115,7 @@ impl Row {
         }
     }
 
-    /// Whether the contestant has a chance of being its program's best here.
+    /// Whether the contestant's tuning could be its program's best on this row.
     pub fn suits(&self, contestant: &Contestant) -> bool {
         let is_idle = matches!(self.work, Work::Idle { .. });
         let is_large = self.heaviest_stream().value_bytes() >= 16 * KIB;

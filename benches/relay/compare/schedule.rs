@@ -1,18 +1,18 @@
-//! Threads that run one at a time, in a fixed circle.
+//! Threads that run one at a time, in a fixed rotation.
 //!
 //! A shared machine's speed can change by half within a second. Contestants that take short turns
-//! meet nearly the same machine, which trials run one after the other do not.
+//! run at nearly the same machine speed, unlike whole trials run one after the other.
 
 use std::collections::VecDeque;
 use std::sync::{Condvar, Mutex};
 
 pub struct Schedule {
-    /// Whoever is first is running.
+    /// The thread at the front is the one that runs.
     queue: Mutex<VecDeque<usize>>,
     moved: Condvar,
 }
 
-/// The right to run. Dropping it leaves the circle.
+/// A thread's place in the rotation. Dropping it removes the thread.
 pub struct Turn<'a> {
     schedule: &'a Schedule,
     member: usize,

@@ -13,7 +13,7 @@ pub struct Rival {
     pub is_best: bool,
 }
 
-/// The first four are in the order of a row's targets.
+/// The first four are in the same order as a row's target margins.
 #[rustfmt::skip]
 pub const RIVALS: [Rival; 5] = [
     Rival { title: "HAProxy default", program: Program::Haproxy, is_best: false },
@@ -49,8 +49,8 @@ impl Standings<'_> {
             .map(|(one, _)| one)
     }
 
-    /// The other's cost over the build's, taken round by round, so that a drift in the machine's
-    /// speed cancels out.
+    /// The other contestant's cost divided by the build's, taken round by round, so that a drift
+    /// in the machine's speed cancels out.
     pub fn lead(&self, row: &Row, build: &Contestant, other: &Contestant) -> Option<Spread> {
         let [ours, theirs] =
             [build, other].map(|one| self.results.series(row.name, &one.name, row.metric()));

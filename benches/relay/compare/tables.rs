@@ -95,7 +95,7 @@ fn costs(standings: &Standings) -> String {
     )
 }
 
-/// Every contestant on one row. The flag on a column asks for its range.
+/// Every contestant on one row. A column marked `true` shows its range as well as its median.
 fn detail(standings: &Standings, row: &Row) -> String {
     let busy = ("proxy busy %", Metric::BusyPercent, false);
     let saturated = [

@@ -55,7 +55,7 @@ impl<'a> Trial<'a> {
         };
         let (proxy, address) = contestant.start(&job, cores, directory.path())?.unzip();
         if let Some(address) = address {
-            load.aim(address, Opening::Header, !contestant.is_hrw());
+            load.set_target(address, Opening::Header, !contestant.is_hrw());
         }
         Ok(Self {
             row,
@@ -80,7 +80,7 @@ impl<'a> Trial<'a> {
                 self.load.open(bulk)?;
                 self.load.run_for(&[BESIDE_BULK_PACE, pace], brief)?;
             }
-            // Brings the code in. Buffers kept from large transfers are left to be counted.
+            // Small requests page the code in, and leave the buffers of large ones to the measurement.
             Work::Idle { .. } => self.load.open(Stream::download(256, 8))?,
             Work::Redis => {}
         }
@@ -101,7 +101,7 @@ impl<'a> Trial<'a> {
             Work::Redis => self.redis(duration),
         };
         outcome.map_err(|error| match &self.proxy {
-            Some(proxy) => error.context(proxy.last_words()),
+            Some(proxy) => error.context(proxy.output_tail()),
             None => error,
         })
     }

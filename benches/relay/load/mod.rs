@@ -23,10 +23,10 @@ use self::{
     sockets::Sockets,
     wire::{Request, verify},
 };
-use crate::process::PATIENCE;
+use crate::process::STEP_TIMEOUT;
 
 /// Connections opened at once: few enough for any contestant's default backlog.
-const WAVE: usize = 32;
+const CONNECT_BATCH: usize = 32;
 
 /// Makes one request with a header, and blocks. Another thread must be running the backends.
 pub fn ask_once(address: SocketAddr) -> Result<()> {
@@ -36,7 +36,7 @@ pub fn ask_once(address: SocketAddr) -> Result<()> {
         reply_bytes: 8,
     };
     let mut socket = TcpStream::connect(address)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(STEP_TIMEOUT))?;
     socket.write_all(&[&Opening::Header.bytes(0)[..], &request.encode()].concat())?;
     let mut reply = [0; 8];
     socket.read_exact(&mut reply)?;
@@ -57,7 +57,7 @@ pub struct Load {
 }
 
 impl Load {
-    /// Starts the backends. Until `aim` is called, clients connect straight to them.
+    /// Starts the backends. Until `set_target` is called, clients connect straight to them.
     pub fn new() -> Result<Self> {
         let sockets = Sockets::new()?;
         Ok(Self {
@@ -76,13 +76,13 @@ impl Load {
         self.sockets.backend_addresses()
     }
 
-    pub fn aim(&mut self, proxy: SocketAddr, opening: Opening, passed_on: bool) {
+    pub fn set_target(&mut self, proxy: SocketAddr, opening: Opening, passed_on: bool) {
         self.targets = vec![proxy];
         self.opening = opening;
         self.sockets.skip_bytes = if passed_on { opening.bytes(0).len() } else { 0 };
     }
 
-    /// Shortens every turn, so that a bulk stream holds small requests up less inside this tool.
+    /// Shortens every turn, so that a bulk stream delays small requests less inside this tool.
     pub fn take_short_turns(&mut self) {
         self.sockets.limit_turns(64 << 10);
     }
@@ -98,7 +98,7 @@ impl Load {
                 self.streams[index].1.push(connection);
             }
             self.ask(index, connection, Instant::now())?;
-            if opened % WAVE == 0 {
+            if opened % CONNECT_BATCH == 0 {
                 self.drain()?;
             }
         }
@@ -157,7 +157,7 @@ impl Load {
             self.sockets.answered_by_backend.fill(0);
             for _ in 0..5 {
                 self.open(Stream::download(8, 1).reconnecting())?;
-                // A connection that the proxy still counts could push the next off its home.
+                // A connection that the proxy still counts could make the next one overflow.
                 self.run_for(&[], Duration::from_millis(1))?;
             }
             let counts = self.sockets.answered_by_backend;
@@ -231,7 +231,7 @@ impl Load {
             .iter()
             .any(|tally| tally.answered() < tally.asked)
         {
-            ensure!(started.elapsed() < PATIENCE, "some replies never came");
+            ensure!(started.elapsed() < STEP_TIMEOUT, "some replies never came");
             self.pass(&[])?;
         }
         Ok(())

@@ -151,7 +151,7 @@ impl Sockets {
                 &mut peer.role,
             ) {
                 (Ok(None), _) => state.readable = false,
-                // A health probe may end with a reset. A lost request shows at its client.
+                // A health probe may end with a reset. If a request was lost, its client reports that.
                 (Ok(Some(0)) | Err(_), Role::Backend { .. }) => {
                     self.close(index);
                     return Ok(None);

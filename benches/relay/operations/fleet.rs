@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::{
     load,
-    process::{PATIENCE, Process, free_addresses},
+    process::{Process, STEP_TIMEOUT, free_addresses},
 };
 
 pub struct Fleet {
@@ -100,7 +100,7 @@ impl Fleet {
     /// Fetches a page of the admin port, headers included.
     pub fn fetch(&self, path: &str) -> Result<String> {
         let mut socket = TcpStream::connect(self.admin)?;
-        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(STEP_TIMEOUT))?;
         // HTTP/1.0, so that the body ends with the connection and is never chunked.
         socket.write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes())?;
         let mut response = String::new();

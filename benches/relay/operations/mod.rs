@@ -1,4 +1,4 @@
-//! Everything else that a user calls: key sources, start, reload, the admin port and commands.
+//! Timings of everything but relaying: key sources, start, reload, the admin port and commands.
 
 mod fleet;
 pub mod rows;

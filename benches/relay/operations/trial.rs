@@ -20,7 +20,7 @@ use crate::{
     compare::rows::SHORT_CONNECTIONS,
     load::{Load, Opening, Pace, Stream, Tally},
     meter::saturate,
-    process::{PATIENCE, Process},
+    process::{Process, STEP_TIMEOUT},
     results::{Metric, Sample},
     system::{Cores, joined},
 };
@@ -39,7 +39,7 @@ struct Trial<'a> {
 pub fn run(row: &Row, binary: &Path, cores: Cores, duration: Duration) -> Result<Sample> {
     let mut load = Load::new()?;
     let fleet = Fleet::new(load.backends()?, row.backends)?;
-    load.aim(fleet.listen, Opening::Header, false);
+    load.set_target(fleet.listen, Opening::Header, false);
     let mut trial = Trial {
         binary,
         cores,
@@ -47,7 +47,7 @@ pub fn run(row: &Row, binary: &Path, cores: Cores, duration: Duration) -> Result
     };
     match row.operation {
         Operation::Connect { opening, options } => {
-            load.aim(trial.fleet.listen, opening, opening == Opening::ClientHello);
+            load.set_target(trial.fleet.listen, opening, opening == Opening::ClientHello);
             trial.fleet.extra = options.to_owned();
             let proxy = trial.start()?;
             load.open(SHORT_CONNECTIONS)?;
@@ -163,7 +163,7 @@ impl Trial<'_> {
         command.args(arguments).current_dir(&self.fleet.directory);
         let started = Instant::now();
         let mut process = Process::start(&mut command, &[self.cores.proxy], input)?;
-        let cpu_time = process.finish(PATIENCE)?;
+        let cpu_time = process.finish(STEP_TIMEOUT)?;
         Ok((timing(started, cpu_time), process.output()?))
     }
 

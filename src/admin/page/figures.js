@@ -54,7 +54,7 @@ export function assess(backends, earlier, seconds) {
 export const worstFirst = (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.load - a.load;
 
 /**
- * For a few backends, which are easier to watch if they hold still.
+ * The order for a small pool, whose rows are easier to watch if they do not move.
  * @param {Backend} a
  * @param {Backend} b
  */

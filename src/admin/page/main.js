@@ -5,7 +5,7 @@ import { assess } from "./figures.js";
 import { PoolView } from "./pool.js";
 
 const INTERVAL_MS = 1000;
-/** A large fleet is asked about less often, since each answer costs the proxy time. */
+/** The status of a large fleet is polled less often, since each answer costs the proxy time. */
 const INTERVAL_PER_BACKEND_MS = 0.3;
 const TIMEOUT_MS = 5000;
 const RATE_SAMPLES = 5;

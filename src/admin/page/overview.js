@@ -16,7 +16,7 @@ export function drawOverview(figure, backends, scale) {
   const columns = backends.filter((_, index) => index % step === 0);
   const outlines = Object.fromEntries(STATES.map((state) => [state, ""]));
   columns.forEach(({ state, load, share }, index) => {
-    // One that takes no connections is the news here, so it gets the full height.
+    // A backend that is down or draining has no load to show, so it is drawn at full height to stand out.
     const height = share > 0 ? Math.max(load / scale, 0.02) : 1;
     outlines[state] += `M${index} 1v${-height.toFixed(3)}h0.8V1z`;
   });

@@ -6,7 +6,7 @@ import { drawOverview } from "./overview.js";
 
 /** @typedef {import("./figures.js").Backend} Backend */
 
-/** Up to this many, the table is its own overview. */
+/** With at most this many backends, the table is short enough to need no overview. */
 const FEW = 12;
 const FIRST_ROWS = 25;
 const MOST_ROWS = 400;
