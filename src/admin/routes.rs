@@ -78,12 +78,7 @@ impl Routes {
         let topology = self.proxy.topology.load();
         let mut required =
             (topology.pools.iter()).filter(|pool| pool.settings().required_for_ready);
-        match required.find(|pool| {
-            !pool
-                .snapshot()
-                .backends()
-                .any(|(settings, state)| state.up && !settings.drain)
-        }) {
+        match required.find(|pool| !pool.has_live_backend()) {
             Some(pool) => text(
                 StatusCode::SERVICE_UNAVAILABLE,
                 format!("no backend of pool {:?} is up\n", pool.name),

@@ -6,9 +6,10 @@ use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::Duration;
 
-use socket2::{SockAddr, Socket};
+use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::{Endpoint, Spares, system};
+use super::{Endpoint, Spares, prepare_for_relay, system};
+use crate::telemetry::outcome::BackendError;
 
 const UNIX_QUEUE_RETRY: Duration = Duration::from_millis(5);
 
@@ -21,9 +22,11 @@ pub enum DialError {
     TimedOut,
     #[error("its name has not resolved")]
     Unresolved,
+    #[error("this host has no address from which to reach it (is IPv6 turned off?): {0}")]
+    NoSourceAddress(io::Error),
     /// Ports are counted for each destination, so another backend may still be reachable.
-    #[error("no local port or address is free: {0}; widen net.ipv4.ip_local_port_range")]
-    NoLocalAddress(io::Error),
+    #[error("no local port is free: {0}; widen net.ipv4.ip_local_port_range")]
+    NoLocalPort(io::Error),
     #[error("out of descriptors or memory: {0}; raise the limit or lower max_connections")]
     Exhausted(io::Error),
 }
@@ -31,14 +34,24 @@ pub enum DialError {
 impl DialError {
     /// Whether the fault is this host's, so that it says nothing of the backend.
     pub fn is_local(&self) -> bool {
-        matches!(self, Self::NoLocalAddress(_) | Self::Exhausted(_))
+        matches!(self, Self::NoLocalPort(_) | Self::Exhausted(_))
     }
-}
 
-impl From<io::Error> for DialError {
-    fn from(error: io::Error) -> Self {
+    /// How it counts against the backend, unless it [is local](Self::is_local).
+    pub fn blame(&self) -> BackendError {
+        match self {
+            Self::TimedOut => BackendError::Timeout,
+            _ => BackendError::Connect,
+        }
+    }
+
+    fn of(error: io::Error, address: &SockAddr) -> Self {
         match error.raw_os_error() {
-            Some(libc::EADDRNOTAVAIL | libc::EADDRINUSE) => Self::NoLocalAddress(error),
+            Some(libc::EAFNOSUPPORT) => Self::NoSourceAddress(error),
+            Some(libc::EADDRNOTAVAIL) if lacks_source_address(address) => {
+                Self::NoSourceAddress(error)
+            }
+            Some(libc::EADDRNOTAVAIL | libc::EADDRINUSE) => Self::NoLocalPort(error),
             // ENOSPC is epoll's limit on watched descriptors.
             Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS | libc::ENOSPC) => {
                 Self::Exhausted(error)
@@ -46,6 +59,14 @@ impl From<io::Error> for DialError {
             _ => Self::Failed(error),
         }
     }
+}
+
+/// The kernel gives one error for two causes: no free port, and no usable address. Connecting a UDP
+/// socket sends nothing and needs no TCP port, so it fails in this way only for the second.
+fn lacks_source_address(address: &SockAddr) -> bool {
+    Socket::new(address.domain(), Type::DGRAM, None)
+        .and_then(|socket| socket.connect(address))
+        .is_err_and(|error| error.kind() == ErrorKind::AddrNotAvailable)
 }
 
 pub struct Dialed {
@@ -62,10 +83,31 @@ pub async fn dial(
     timeout: Duration,
     spares: &Spares,
 ) -> Result<Dialed, DialError> {
+    dial_with(addresses, first_bytes, timeout, |domain| {
+        spares.take(domain)
+    })
+    .await
+}
+
+/// [`dial`] off the workers, where there are no spare sockets.
+pub async fn dial_fresh(
+    addresses: &[Arc<SockAddr>],
+    first_bytes: &[u8],
+    timeout: Duration,
+) -> Result<Dialed, DialError> {
+    dial_with(addresses, first_bytes, timeout, |_| None).await
+}
+
+async fn dial_with(
+    addresses: &[Arc<SockAddr>],
+    first_bytes: &[u8],
+    timeout: Duration,
+    spare: impl Fn(Domain) -> Option<Socket>,
+) -> Result<Dialed, DialError> {
     let mut failure = DialError::Unresolved;
     for address in addresses {
-        let error = match tokio::time::timeout(timeout, connect(address, first_bytes, spares)).await
-        {
+        let connecting = connect(address, first_bytes, spare(address.domain()));
+        let error = match tokio::time::timeout(timeout, connecting).await {
             Ok(Ok((endpoint, sent_bytes))) => {
                 return Ok(Dialed {
                     endpoint,
@@ -73,11 +115,14 @@ pub async fn dial(
                     sent_bytes,
                 });
             }
-            Ok(Err(error)) => error.into(),
+            Ok(Err(error)) => DialError::of(error, address),
             Err(_) => DialError::TimedOut,
         };
-        // On a host without IPv6, what the IPv4 address said is the news.
-        if matches!(failure, DialError::Unresolved) {
+        // The first error is reported, unless it only says that this host lacks an address family.
+        if matches!(
+            failure,
+            DialError::Unresolved | DialError::NoSourceAddress(_)
+        ) {
             failure = error;
         }
     }
@@ -87,12 +132,12 @@ pub async fn dial(
 async fn connect(
     address: &SockAddr,
     first_bytes: &[u8],
-    spares: &Spares,
+    spare: Option<Socket>,
 ) -> io::Result<(Endpoint, usize)> {
     let socket = match address.is_unix() {
         true => connect_unix(address).await?,
         false => start_tcp(
-            spares.take_or_open(address.domain())?,
+            spare.map_or_else(|| open_tcp(address.domain()), Ok)?,
             address,
             !first_bytes.is_empty(),
         )?,
@@ -117,6 +162,11 @@ async fn connect_unix(address: &SockAddr) -> io::Result<Socket> {
             result => return result.map(|()| socket),
         }
     }
+}
+
+fn open_tcp(domain: Domain) -> io::Result<Socket> {
+    let socket = system::open(domain)?;
+    prepare_for_relay(&socket).map(|()| socket)
 }
 
 fn start_tcp(socket: Socket, address: &SockAddr, data_waits: bool) -> io::Result<Socket> {

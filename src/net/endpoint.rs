@@ -1,6 +1,6 @@
 //! A connected socket.
 //!
-//! Relayed sockets linger for zero seconds from birth, so dropping one resets its peer, and so does
+//! Relayed sockets linger for zero seconds from the start, so dropping one resets its peer, and so does
 //! a crash. Only [`Endpoint::finish`] makes a close look like the end of a whole stream.
 
 use std::io::{self, ErrorKind};
@@ -114,8 +114,9 @@ impl Endpoint {
             .set_tcp_keepalive(&probes.with_retries(KEEPALIVE_PROBES));
     }
 
-    /// Keepalive's verdict on a peer that is owed bytes, which the kernel does not probe and would try
-    /// for a quarter of an hour. `TCP_USER_TIMEOUT` would also drop a live peer that is not reading.
+    /// Applies keepalive's time limit to a peer with unacknowledged bytes. The kernel does not probe
+    /// such a peer, and would retransmit for a quarter of an hour.
+    /// `TCP_USER_TIMEOUT` would also drop a live peer that is not reading.
     pub fn has_vanished(&self, idle: Duration) -> bool {
         let limit = idle + probe_interval(idle) * KEEPALIVE_PROBES;
         system::unanswered_for(self.socket()).is_some_and(|silence| silence >= limit)
@@ -123,7 +124,7 @@ impl Endpoint {
 
     /// Closes cleanly: what has been sent is still delivered, and then the end of the stream.
     pub fn finish(self) {
-        // It fails only on a socket that is past caring.
+        // It fails only if the connection is already gone, and then there is nobody to tell.
         let _ = self.socket().set_linger(None);
     }
 }

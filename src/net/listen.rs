@@ -9,7 +9,6 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::system;
-use crate::key::canonical;
 use crate::telemetry::outcome::Operation;
 use crate::telemetry::process::COUNTERS;
 
@@ -69,6 +68,6 @@ impl Acceptor {
     pub fn try_accept(&self) -> io::Result<(Socket, SocketAddr)> {
         let (socket, peer) = system::accept(self.0.get_ref())?;
         let peer = peer.as_socket().ok_or(ErrorKind::ConnectionAborted)?;
-        Ok((socket, canonical(peer)))
+        Ok((socket, peer))
     }
 }

@@ -7,7 +7,7 @@ mod spares;
 mod stream;
 mod system;
 
-pub use dial::{DialError, Dialed, dial};
+pub use dial::{DialError, Dialed, dial, dial_fresh};
 pub use endpoint::Endpoint;
 pub use listen::{Acceptor, bind, listen, prepare_for_relay};
 pub use spares::Spares;

@@ -3,42 +3,35 @@
 //! Creating and destroying a socket is a tenth of a short connection's cost. Only the kernel object
 //! is used again: each client still gets a new TCP connection, from a new port.
 
-use std::io;
+use std::cell::RefCell;
 
-use parking_lot::Mutex;
 use socket2::{Domain, Socket};
 
-use super::{Endpoint, prepare_for_relay, system};
+use super::{Endpoint, system};
 
-/// One worker's spare sockets. The default keeps none.
-#[derive(Default)]
+/// One worker's spare sockets.
 pub struct Spares {
-    sockets: Mutex<Vec<(Domain, Socket)>>,
+    sockets: RefCell<Vec<(Domain, Socket)>>,
     capacity: usize,
 }
 
 impl Spares {
     pub fn new(capacity: usize) -> Self {
         Self {
-            sockets: Mutex::default(),
+            sockets: RefCell::default(),
             capacity,
         }
     }
 
-    /// An unconnected TCP socket, prepared for the relay.
-    pub(super) fn take_or_open(&self, domain: Domain) -> io::Result<Socket> {
-        let mut sockets = self.sockets.lock();
-        match sockets.iter().rposition(|&(kind, _)| kind == domain) {
-            Some(index) => Ok(sockets.swap_remove(index).1),
-            None => {
-                system::open(domain).and_then(|socket| prepare_for_relay(&socket).map(|()| socket))
-            }
-        }
+    pub(super) fn take(&self, domain: Domain) -> Option<Socket> {
+        let mut sockets = self.sockets.borrow_mut();
+        let index = sockets.iter().rposition(|&(kind, _)| kind == domain)?;
+        Some(sockets.swap_remove(index).1)
     }
 
     /// Closes a connection cleanly, and keeps its socket if nothing is left for it to send.
     pub fn finish(&self, endpoint: Endpoint, domain: Domain) {
-        let mut sockets = self.sockets.lock();
+        let mut sockets = self.sockets.borrow_mut();
         if sockets.len() < self.capacity
             && domain != Domain::UNIX
             && system::make_reusable(endpoint.socket())
@@ -51,6 +44,6 @@ impl Spares {
 
     /// Closes them all, so that a quiet proxy holds none.
     pub fn clear(&self) {
-        self.sockets.lock().clear();
+        self.sockets.borrow_mut().clear();
     }
 }

@@ -21,7 +21,7 @@ pub(super) enum Limit {
 pub(super) struct Attempt {
     pub rules: Rules,
     number: u64,
-    /// Whether the candidates are the backends that are up, or for want of any, those that are down.
+    /// Whether the candidates are the backends that are up, or, if there are none, those that are down.
     pub among_up: bool,
     /// `(live + 1) / total_weight`.
     load_per_unit: f64,

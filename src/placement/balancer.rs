@@ -1,12 +1,15 @@
 //! Admission: a ranking, live counts, and the rule that joins them.
 
+use std::ops::Range;
+
 use super::attempt::{Attempt, Limit};
 use super::fleet::{BackendLoad, Fleet};
-use super::keys::{Demand, Keys};
+use super::keys::{Demand, Keys, most_connections};
 use super::pick::{Pick, Picked};
 use super::ranking::Scratch;
 use super::{
-    Admission, BackendId, Condition, KeyHash, Lease, Mode, Placed, Ranking, Refusal, Rules,
+    Admission, BackendId, Condition, KeyHash, Lease, Mode, Placed, Ranking, Reconfiguration,
+    Refusal, Rules,
 };
 
 /// A backend's counts, and the limits that the next connection would meet.
@@ -32,13 +35,14 @@ pub struct Balancer {
     keys: Keys,
     attempts: u64,
     scratch: Scratch,
+    pending: Option<Box<Reconfiguration>>,
 }
 
 impl Balancer {
     /// A balancer with no connections, and every backend in the default [`Condition`].
     pub fn new(ranking: Ranking, rules: Rules) -> Self {
-        let mut fleet = Fleet::default();
-        fleet.rebuild(std::iter::empty(), &ranking);
+        let mut fleet = Fleet::new(&ranking, 0);
+        (0..ranking.members().len()).for_each(|index| fleet.identify_if_new(index));
         Self {
             ranking,
             rules,
@@ -46,6 +50,7 @@ impl Balancer {
             keys: Keys::default(),
             attempts: 0,
             scratch: Scratch::default(),
+            pending: None,
         }
     }
 
@@ -62,19 +67,49 @@ impl Balancer {
     /// Changes members and rules. Counts and conditions carry over by name, and leases stay valid. A
     /// removed backend that returns has its remaining connections and the default condition.
     pub fn reconfigure(&mut self, ranking: Ranking, rules: Rules) {
-        let old_names = self
-            .ranking
-            .members()
-            .iter()
-            .map(|member| member.name.clone());
-        self.fleet.rebuild(old_names, &ranking);
-        (self.ranking, self.rules) = (ranking, rules);
+        let mut next = Reconfiguration::new(ranking, rules, self.tracked_backends());
+        for (member, backend) in self.ranking.members().iter().zip(&self.fleet.backends) {
+            if let Some(index) = next.index_of(&member.name) {
+                next.set_condition(index, backend.condition);
+            }
+        }
+        self.begin_reconfiguring(next);
+        self.continue_reconfiguring(usize::MAX);
+    }
+
+    /// Starts a change that [`Self::continue_reconfiguring`] completes. Counts carry over, and
+    /// conditions do not.
+    #[doc(hidden)]
+    pub fn begin_reconfiguring(&mut self, next: Reconfiguration) {
+        self.pending = Some(Box::new(next));
+    }
+
+    /// Works on up to `steps` backends. The call that puts the change in force returns the old
+    /// members, so that the caller can free them after releasing its lock.
+    #[doc(hidden)]
+    pub fn continue_reconfiguring(&mut self, steps: usize) -> Option<Box<Reconfiguration>> {
+        let old = (&self.ranking, &self.fleet);
+        let mut next = self.pending.take_if(|next| next.advance(old, steps))?;
+        std::mem::swap(&mut self.ranking, &mut next.ranking);
+        std::mem::swap(&mut self.fleet, &mut next.fleet);
+        self.rules = next.rules;
+        Some(next)
+    }
+
+    /// The members, and the removed backends whose counts are remembered.
+    #[doc(hidden)]
+    pub fn tracked_backends(&self) -> usize {
+        self.fleet.backends.len()
     }
 
     /// Records a backend's condition. An index past the last member is ignored.
     pub fn set_condition(&mut self, index: usize, condition: Condition) {
-        self.fleet
-            .update(index, |backend| backend.set_condition(condition));
+        self.fleet.set_condition(index, condition);
+    }
+
+    /// A member's condition, as last recorded.
+    pub fn condition(&self, index: usize) -> Option<Condition> {
+        self.fleet.member(index).map(|backend| backend.condition)
     }
 
     /// The backend's index in the current ranking, unless it has been removed.
@@ -90,6 +125,19 @@ impl Balancer {
         rng: &mut fastrand::Rng,
     ) -> Result<Admission, Refusal> {
         let home = self.ranking.home(key).ok_or(Refusal::NoBackend)?;
+        self.admit_with_home(key, home, tried, rng)
+    }
+
+    /// [`Self::admit`] for a caller that has found the key's home before taking its lock.
+    #[doc(hidden)]
+    pub fn admit_with_home(
+        &mut self,
+        key: KeyHash,
+        home: usize,
+        tried: &[BackendId],
+        rng: &mut fastrand::Rng,
+    ) -> Result<Admission, Refusal> {
+        self.fleet.member(home).ok_or(Refusal::NoBackend)?;
         self.attempts += 1;
         let attempt = Attempt::new(
             self.rules,
@@ -124,7 +172,7 @@ impl Balancer {
         } else {
             Placed::Failover
         };
-        self.fleet.update(index, |backend| backend.active += 1);
+        self.count(index, 1);
         let backend = self.fleet.backends[index].id;
         self.keys.open(key, overflowed.then_some(backend));
         let lease = Lease { key, backend };
@@ -137,16 +185,33 @@ impl Balancer {
 
     /// Ends the count of a connection.
     pub fn release(&mut self, lease: Lease) {
-        self.fleet.release(lease.backend);
+        if let Some(position) = self.fleet.position(lease.backend) {
+            self.count(position, -1);
+        }
         self.keys.close(lease.key);
+    }
+
+    fn count(&mut self, position: usize, change: i32) {
+        self.fleet.update(position, |backend| {
+            backend.active = backend.active.saturating_add_signed(change);
+        });
+        if let Some(next) = &mut self.pending {
+            next.follow((&self.ranking, &self.fleet), position);
+        }
     }
 
     /// Whether, were this lease released, a new connection with its key would be admitted to its home.
     pub fn home_has_room(&self, lease: &Lease) -> bool {
-        let Some(home_index) = self.ranking.home(lease.key) else {
+        (self.ranking.home(lease.key)).is_some_and(|home| self.has_room_at_home(lease, home))
+    }
+
+    /// [`Self::home_has_room`] for a caller that knows the key's home.
+    #[doc(hidden)]
+    pub fn has_room_at_home(&self, lease: &Lease, home_index: usize) -> bool {
+        let Some(mut home) = self.fleet.member(home_index).copied() else {
             return false;
         };
-        let (mut home, mut sums) = (self.fleet.backends[home_index], self.fleet.sums);
+        let mut sums = self.fleet.sums;
         if let Some(index) = self.index_of(lease.backend) {
             let holder = &self.fleet.backends[index];
             let released = BackendLoad {
@@ -173,7 +238,7 @@ impl Balancer {
 
     /// A backend's counts and limits, in O(1). All zero for an index past the last member.
     pub fn load(&self, index: usize) -> Load {
-        let Some(backend) = self.fleet.backends.get(index) else {
+        let Some(backend) = self.fleet.member(index) else {
             return Load::default();
         };
         let (active, condition) = (backend.active, backend.condition);
@@ -221,6 +286,13 @@ impl Balancer {
 
     /// Up to `count` keys with the most open connections, most first. Reads every tracked key.
     pub fn hottest(&self, count: usize) -> Vec<(KeyHash, u32)> {
-        self.keys.hottest(count)
+        most_connections(self.keys.counts(0..usize::MAX).collect(), count)
+    }
+
+    /// The connections of some of the tracked keys. A caller that goes from the last positions to the
+    /// first meets every key that stays open meanwhile, some perhaps twice.
+    #[doc(hidden)]
+    pub fn key_counts(&self, positions: Range<usize>) -> impl Iterator<Item = (KeyHash, u32)> {
+        self.keys.counts(positions)
     }
 }

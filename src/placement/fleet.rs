@@ -1,5 +1,7 @@
 //! Live counts for each backend, and their sums over the candidates.
 
+use std::num::NonZeroU64;
+
 use ahash::AHashMap;
 
 use super::{BackendId, Ranking};
@@ -7,6 +9,9 @@ use super::{BackendId, Ranking};
 /// The whole fleet's weight in fixed point. Integer sums cannot drift, however often backends come
 /// and go, and this leaves 32 bits to spare.
 const WEIGHT_UNITS: f64 = (1u128 << 96) as f64;
+
+/// The identity of a member of a fleet that is still being built.
+const UNIDENTIFIED: BackendId = BackendId(NonZeroU64::MAX);
 
 /// What the caller knows about a backend.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -99,59 +104,98 @@ impl Sums {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Fleet {
-    /// Parallel to the ranking's members.
+    /// The ranking's members in its order, and then the removed backends that had connections left.
     pub backends: Vec<BackendLoad>,
     pub sums: Sums,
     /// The largest `full_weight`.
     pub heaviest: f64,
-    indexes: AHashMap<BackendId, usize>,
-    /// Backends that left the ranking, kept by name until their last lease is back.
-    removed: AHashMap<BackendId, (String, BackendLoad)>,
-    next_id: u64,
+    pub last_id: u64,
+    members: usize,
+    positions: AHashMap<BackendId, usize>,
+    removed_names: Vec<String>,
 }
 
 impl Fleet {
-    /// Lines the backends up with `ranking`. `old_names` are those of the present ones, in order.
-    pub fn rebuild(&mut self, old_names: impl Iterator<Item = String>, ranking: &Ranking) {
-        let removed = std::mem::take(&mut self.removed).into_values();
-        let mut known: AHashMap<String, BackendLoad> = old_names
-            .zip(std::mem::take(&mut self.backends))
-            .chain(removed)
-            .collect();
-        (self.sums, self.heaviest, self.indexes) = Default::default();
-        for (member, share) in ranking.members().iter().zip(ranking.shares()) {
-            let mut backend = known
-                .remove(&member.name)
-                .unwrap_or_else(|| self.newcomer());
-            backend.full_weight = share * WEIGHT_UNITS;
+    /// The members of `ranking`, with no identities or counts yet, and room for `removed` more.
+    pub fn new(ranking: &Ranking, removed: usize) -> Self {
+        let members = ranking.members().len();
+        let mut fleet = Self {
+            backends: Vec::with_capacity(members + removed),
+            sums: Sums::default(),
+            heaviest: 0.0,
+            last_id: 0,
+            members,
+            positions: AHashMap::with_capacity(members + removed),
+            removed_names: Vec::with_capacity(removed),
+        };
+        for share in ranking.shares() {
+            let mut backend = BackendLoad {
+                id: UNIDENTIFIED,
+                active: 0,
+                condition: Condition::default(),
+                full_weight: share * WEIGHT_UNITS,
+                units: 0,
+                tried_in: 0,
+            };
             backend.set_condition(backend.condition);
-            self.sums.add(&backend);
-            self.heaviest = self.heaviest.max(backend.full_weight);
-            self.indexes.insert(backend.id, self.backends.len());
-            self.backends.push(backend);
+            fleet.sums.add(&backend);
+            fleet.heaviest = fleet.heaviest.max(backend.full_weight);
+            fleet.backends.push(backend);
         }
-        for (name, mut backend) in known.into_iter().filter(|(_, backend)| backend.active > 0) {
-            backend.condition = Condition::default();
-            self.removed.insert(backend.id, (name, backend));
+        fleet
+    }
+
+    /// Gives a backend the identity and count that it has in the previous fleet.
+    pub fn adopt(&mut self, index: usize, old: &BackendLoad) {
+        self.update(index, |new| (new.id, new.active) = (old.id, old.active));
+        self.positions.insert(old.id, index);
+    }
+
+    pub fn identify_if_new(&mut self, index: usize) {
+        if self.backends[index].id == UNIDENTIFIED {
+            self.last_id += 1;
+            let id = BackendId(NonZeroU64::MIN.saturating_add(self.last_id));
+            self.backends[index].id = id;
+            self.positions.insert(id, index);
         }
     }
 
-    fn newcomer(&mut self) -> BackendLoad {
-        self.next_id += 1;
-        BackendLoad {
-            id: BackendId(self.next_id),
-            active: 0,
-            condition: Condition::default(),
-            full_weight: 0.0,
-            units: 0,
-            tried_in: 0,
+    /// Remembers the count of a backend that has left the ranking, in case it returns. It is marked as
+    /// draining, which keeps it out of the sums.
+    pub fn keep_removed(&mut self, name: &str, old: &BackendLoad) {
+        let mut removed = *old;
+        removed.condition.draining = true;
+        self.positions.insert(old.id, self.backends.len());
+        self.backends.push(removed);
+        self.removed_names.push(name.into());
+    }
+
+    pub fn name<'a>(&'a self, ranking: &'a Ranking, position: usize) -> &'a str {
+        match position.checked_sub(self.members) {
+            None => &ranking.members()[position].name,
+            Some(removed) => &self.removed_names[removed],
         }
+    }
+
+    pub fn member(&self, index: usize) -> Option<&BackendLoad> {
+        self.backends[..self.members].get(index)
+    }
+
+    /// Where a backend is in `backends`, whether or not it is still a member.
+    pub fn position(&self, id: BackendId) -> Option<usize> {
+        self.positions.get(&id).copied()
     }
 
     pub fn index_of(&self, id: BackendId) -> Option<usize> {
-        self.indexes.get(&id).copied()
+        self.position(id).filter(|&index| index < self.members)
+    }
+
+    pub fn set_condition(&mut self, index: usize, condition: Condition) {
+        if index < self.members {
+            self.update(index, |backend| backend.set_condition(condition));
+        }
     }
 
     /// Changes one backend and keeps the sums true.
@@ -163,23 +207,11 @@ impl Fleet {
         }
     }
 
-    pub fn release(&mut self, id: BackendId) {
-        let uncount = |backend: &mut BackendLoad| backend.active = backend.active.saturating_sub(1);
-        if let Some(index) = self.index_of(id) {
-            self.update(index, uncount);
-        } else if let Some((_, backend)) = self.removed.get_mut(&id) {
-            uncount(backend);
-            if backend.active == 0 {
-                self.removed.remove(&id);
-            }
-        }
-    }
-
     /// The sums without the `tried` backends, which are marked with `attempt` so that a search can
     /// skip them without going through the list.
     pub fn exclude(&mut self, tried: &[BackendId], attempt: u64) -> Sums {
         let mut sums = self.sums;
-        for index in tried.iter().filter_map(|id| self.indexes.get(id)) {
+        for index in tried.iter().filter_map(|id| self.positions.get(id)) {
             let backend = &mut self.backends[*index];
             if backend.tried_in != attempt {
                 backend.tried_in = attempt;

@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use ahash::AHashMap;
 
 use super::{BackendId, KeyHash};
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Tracked {
+    key: KeyHash,
     connections: u32,
     overflowed_to: Option<BackendId>,
 }
@@ -26,7 +28,9 @@ pub(super) struct Demand {
 /// A key is forgotten with its last connection, so the table is no larger than the connection count.
 #[derive(Debug, Default)]
 pub(super) struct Keys {
-    tracked: AHashMap<KeyHash, Tracked>,
+    /// A list, so that it can be read a part at a time while it changes.
+    tracked: Vec<Tracked>,
+    positions: AHashMap<KeyHash, usize>,
     connections: u64,
 }
 
@@ -36,48 +40,65 @@ impl Keys {
     }
 
     pub fn demand(&self, key: KeyHash) -> Demand {
-        let Tracked {
-            connections,
-            overflowed_to,
-        } = self.tracked.get(&key).copied().unwrap_or_default();
+        let tracked = self.positions.get(&key).map(|&at| &self.tracked[at]);
+        let connections = tracked.map_or(0, |tracked| tracked.connections);
         let other_keys = self.tracked.len() - usize::from(connections > 0);
         let typical = (self.connections - u64::from(connections)) as f64 / other_keys.max(1) as f64;
         Demand {
             connections,
             typical,
-            overflowed_to,
+            overflowed_to: tracked.and_then(|tracked| tracked.overflowed_to),
         }
     }
 
     pub fn open(&mut self, key: KeyHash, overflowed_to: Option<BackendId>) {
-        let tracked = self.tracked.entry(key).or_default();
+        let position = *self.positions.entry(key).or_insert_with(|| {
+            self.tracked.push(Tracked {
+                key,
+                connections: 0,
+                overflowed_to: None,
+            });
+            self.tracked.len() - 1
+        });
+        let tracked = &mut self.tracked[position];
         tracked.connections += 1;
         tracked.overflowed_to = overflowed_to.or(tracked.overflowed_to);
         self.connections += 1;
     }
 
     pub fn close(&mut self, key: KeyHash) {
-        if let Entry::Occupied(mut tracked) = self.tracked.entry(key) {
-            self.connections -= 1;
-            tracked.get_mut().connections -= 1;
-            if tracked.get().connections == 0 {
-                tracked.remove();
+        let Entry::Occupied(entry) = self.positions.entry(key) else {
+            return;
+        };
+        let tracked = &mut self.tracked[*entry.get()];
+        self.connections -= 1;
+        tracked.connections -= 1;
+        if tracked.connections == 0 {
+            let position = entry.remove();
+            self.tracked.swap_remove(position);
+            if let Some(moved) = self.tracked.get(position) {
+                self.positions.entry(moved.key).insert_entry(position);
             }
         }
     }
 
-    pub fn hottest(&self, count: usize) -> Vec<(KeyHash, u32)> {
-        let order = |&(key, connections): &(KeyHash, u32)| (Reverse(connections), key);
-        let mut keys: Vec<_> = self
+    pub fn counts(&self, positions: Range<usize>) -> impl Iterator<Item = (KeyHash, u32)> {
+        (self
             .tracked
             .iter()
-            .map(|(&key, tracked)| (key, tracked.connections))
-            .collect();
-        if count < keys.len() {
-            keys.select_nth_unstable_by_key(count, order);
-            keys.truncate(count);
-        }
-        keys.sort_unstable_by_key(order);
-        keys
+            .take(positions.end)
+            .skip(positions.start))
+        .map(|tracked| (tracked.key, tracked.connections))
     }
+}
+
+/// Up to `count` of these keys, those with the most connections first.
+pub fn most_connections(mut keys: Vec<(KeyHash, u32)>, count: usize) -> Vec<(KeyHash, u32)> {
+    let order = |&(key, connections): &(KeyHash, u32)| (Reverse(connections), key);
+    if count < keys.len() {
+        keys.select_nth_unstable_by_key(count, order);
+        keys.truncate(count);
+    }
+    keys.sort_unstable_by_key(order);
+    keys
 }

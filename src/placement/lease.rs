@@ -1,10 +1,12 @@
 //! What an attempt to place a connection gives back.
 
+use std::num::NonZeroU64;
+
 use super::KeyHash;
 
 /// A backend's identity within one balancer. Unlike its index, it survives a reconfiguration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BackendId(pub(super) u64);
+pub struct BackendId(pub(super) NonZeroU64);
 
 /// One counted connection. Give it back to the balancer that issued it.
 #[derive(Debug)]

@@ -32,15 +32,22 @@ mod member;
 mod movement;
 mod pick;
 mod ranking;
+mod reconfiguration;
 mod rules;
 mod score;
+mod slow_start;
 mod transition;
 
 pub use balancer::{Balancer, Load};
 pub use fleet::Condition;
+#[doc(hidden)]
+pub use keys::most_connections;
 pub use lease::{Admission, BackendId, Lease, Placed, Refusal};
 pub use member::{Member, Tier, Weight, WeightError};
 pub use movement::Flow;
 pub use ranking::{Ranked, Ranking, RankingError};
+#[doc(hidden)]
+pub use reconfiguration::Reconfiguration;
 pub use rules::{Epsilon, Mode, Overflow, Rules};
 pub use score::KeyHash;
+pub use slow_start::slow_start_ramp;

@@ -63,7 +63,7 @@ impl Pick<'_> {
         // Where clients open pools, the rest of one is probably on its way. A backend with a slot or
         // two left would get a copy and be no help.
         let spare = ((self.demand.typical - 1.0) / 2.0).floor().max(0.0);
-        // Beside one huge key, no backend is large enough, and a search would read every one in vain.
+        // One huge key can make `spare` more than any backend's limit. The search would then fail.
         if spare >= attempt.highest_limit(self.fleet.heaviest) {
             return self.one_of_first(1, has_room);
         }

@@ -76,7 +76,7 @@ impl Transition {
         Self(entrants)
     }
 
-    /// Matches the entrants of two contests by the names that go with their indexes.
+    /// Matches the entrants of two levels by the names that go with their indexes.
     pub fn between<'a>(
         (before, name_before): (&Level, impl Fn(usize) -> Option<&'a str>),
         (after, name_after): (&Level, impl Fn(usize) -> Option<&'a str>),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::health::Health;
-use super::{LiveBackend, Pool};
-use crate::net::DialError;
+use super::{Addresses, LiveBackend, Pool};
 use crate::placement::{BackendId, Lease, Refusal};
 use crate::telemetry::KeyLabel;
-use crate::telemetry::outcome::{BackendError, Placement};
+use crate::telemetry::outcome::Placement;
+
+/// An index that no backend has.
+const NO_HOME: u32 = u32::MAX;
 
 pub struct Assignment {
     pub pool: Arc<Pool>,
@@ -18,6 +19,9 @@ pub struct Assignment {
     /// Taken only by `drop`.
     lease: Option<Lease>,
     away: bool,
+    /// While it is away, the index of its key's home. Finding that means reading every backend.
+    home: u32,
+    key_is_shown: bool,
 }
 
 impl Pool {
@@ -26,73 +30,44 @@ impl Pool {
         self: &Arc<Self>,
         key: &KeyLabel,
         tried: &mut Vec<BackendId>,
-    ) -> Result<Assignment, Refusal> {
-        let mut guard = self.members.lock();
-        let members = &mut *guard;
-        let admission = members.balancer.admit(key.hash, tried, &mut members.rng)?;
-        members.connections += 1;
-        if let Some(plain) = &key.plain {
-            members
-                .plain_keys
-                .entry(key.hash)
-                .or_insert_with(|| plain.clone());
+    ) -> Result<(Assignment, Addresses), Refusal> {
+        let (view, home, admission) = loop {
+            let view = self.view();
+            let home = view.ranking().home(key.hash).ok_or(Refusal::NoBackend)?;
+            let counts = &mut *self.counts.lock();
+            if counts.members_number == view.members.number {
+                let admission =
+                    (counts.balancer).admit_with_home(key.hash, home, tried, &mut counts.rng)?;
+                counts.connections += 1;
+                break (view, home, admission);
+            }
+        };
+        if let Some(text) = &key.plain {
+            self.shown_keys.add(key.hash, text);
         }
-        let backend = Arc::clone(&members.states[admission.index].backend);
-        drop(guard);
-
         tried.push(admission.lease.backend());
-        let placement = admission.placed.into();
+        let backend = view.backend(admission.index);
         let mut assignment = Assignment {
             pool: Arc::clone(self),
-            backend,
-            placement,
+            backend: Arc::clone(backend.live),
+            placement: admission.placed.into(),
             lease: Some(admission.lease),
             away: false,
+            home: NO_HOME,
+            key_is_shown: key.plain.is_some(),
         };
-        assignment.set_away(placement != Placement::Home);
-        Ok(assignment)
+        if backend.index != home {
+            assignment.set_away(Some(home));
+        }
+        Ok((assignment, Arc::clone(backend.addresses)))
     }
 }
 
 impl Assignment {
     pub fn connected(&self, took: Duration) {
         self.backend.connections.add(self.placement, 1);
-        self.backend.failed_connects_in_a_row.store(0, Relaxed);
+        self.backend.report_success();
         self.pool.connect_timing.record(took);
-    }
-
-    /// Holds a failed connect against the backend, and ejects it after too many in a row.
-    pub fn connect_failed(&self, error: &DialError) {
-        let kind = match error {
-            DialError::TimedOut => BackendError::Timeout,
-            _ => BackendError::Connect,
-        };
-        self.backend.errors.add(kind, 1);
-        let (pool, backend) = (&self.pool.name, &*self.backend.name);
-        tracing::debug!(pool, backend, %error, "cannot connect");
-
-        let settings = self.pool.settings();
-        let failures = self
-            .backend
-            .failed_connects_in_a_row
-            .fetch_add(1, Relaxed)
-            .saturating_add(1);
-        if failures < settings.health.eject_after {
-            return;
-        }
-        let updated =
-            self.pool
-                .members
-                .lock()
-                .update_health(&self.backend, settings.slow_start, |health| {
-                    // One that is down already keeps the probes that it has passed since.
-                    if health.up {
-                        *health = Health::DOWN;
-                    }
-                });
-        if let Some((_, true)) = updated {
-            tracing::warn!(pool, backend, %error, "backend is down: connects to it fail");
-        }
     }
 
     /// Whether the key's home is another backend.
@@ -100,48 +75,45 @@ impl Assignment {
         self.away
     }
 
-    /// Looks again at where the key's home is, after a change of membership.
-    pub fn review(&mut self) {
-        let Some(lease) = &self.lease else { return };
-        let home = self.pool.members.lock().home(lease.key()).cloned();
-        let at_home = home.is_some_and(|home| home.name == self.backend.name);
-        self.set_away(!at_home);
+    /// Records that the key's home is another backend, with its index if that is in this pool.
+    pub fn set_away(&mut self, home: Option<usize>) {
+        self.home = home.map_or(NO_HOME, |index| index as u32);
+        if !std::mem::replace(&mut self.away, true) {
+            self.backend.away.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn set_at_home(&mut self) {
+        if std::mem::take(&mut self.away) {
+            self.backend.away.fetch_sub(1, Relaxed);
+        }
     }
 
     /// Asks to reset the connection to send it home, which needs room there and a turn in the pool's
-    /// pace. A refusal says when to ask again: at random, so that askers do not come in bunches.
+    /// pace. A refusal says when to ask again, at random so that requests are spread out.
     pub fn claim_rebalance(&self, per_second: u32, now: Instant) -> Result<(), Duration> {
         let second = Duration::from_secs(1);
-        let mut members = self.pool.members.lock();
-        let has_room = |lease| members.balancer.home_has_room(lease);
-        if now < members.next_rebalance || !self.lease.as_ref().is_some_and(has_room) {
-            return Err(second.mul_f64(members.rng.f64()));
+        let mut counts = self.pool.counts.lock();
+        let has_room = |lease| counts.balancer.has_room_at_home(lease, self.home as usize);
+        if now < counts.next_rebalance || !self.lease.as_ref().is_some_and(has_room) {
+            return Err(second.mul_f64(counts.rng.f64()));
         }
-        members.next_rebalance = now + second / per_second;
+        counts.next_rebalance = now + second / per_second;
         Ok(())
-    }
-
-    fn set_away(&mut self, away: bool) {
-        match (std::mem::replace(&mut self.away, away), away) {
-            (false, true) => self.backend.away.fetch_add(1, Relaxed),
-            (true, false) => self.backend.away.fetch_sub(1, Relaxed),
-            _ => return,
-        };
     }
 }
 
 impl Drop for Assignment {
     fn drop(&mut self) {
-        self.set_away(false);
+        self.set_at_home();
         let Some(lease) = self.lease.take() else {
             return;
         };
-        let key = lease.key();
-        let mut members = self.pool.members.lock();
-        members.balancer.release(lease);
-        members.connections -= 1;
-        if !members.plain_keys.is_empty() && members.balancer.key_connections(key) == 0 {
-            members.plain_keys.remove(&key);
+        if self.key_is_shown {
+            self.pool.shown_keys.remove(lease.key());
         }
+        let mut counts = self.pool.counts.lock();
+        counts.balancer.release(lease);
+        counts.connections -= 1;
     }
 }

@@ -1,53 +1,80 @@
-//! The part of a backend that connections use without the pool's lock.
+//! A backend's counters, which connections change without a lock.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use arc_swap::ArcSwap;
 use crossbeam_utils::CachePadded;
 use enum_map::EnumMap;
-use socket2::SockAddr;
 
 use crate::net::Direction;
 use crate::telemetry::Tally;
 use crate::telemetry::outcome::{BackendError, Placement};
 
-/// Beyond this many workers, some share a stripe, so that huge pools stay small.
-const MAX_STRIPES: usize = 16;
+/// One worker's byte counts. Every message adds to them, so they have a cache line to themselves.
+type WorkerBytes = Box<CachePadded<Tally<Direction>>>;
 
 /// It lasts as long as its name stays in the pool, whatever else changes.
 pub struct LiveBackend {
     pub name: Arc<str>,
-    /// Empty while its host name has not resolved.
-    pub addresses: ArcSwap<Vec<Arc<SockAddr>>>,
     pub connections: Tally<Placement>,
     pub errors: Tally<BackendError>,
     pub(super) away: AtomicU32,
-    pub(super) failed_connects_in_a_row: AtomicU32,
-    /// A cache line for each worker, since every message adds to it.
-    bytes: Box<[CachePadded<Tally<Direction>>]>,
+    failures_in_a_row: AtomicU32,
+    answered: AtomicBool,
+    /// Each is made on first use, so that a large pool on many workers stays small.
+    bytes: Box<[OnceLock<WorkerBytes>]>,
 }
 
 impl LiveBackend {
     pub(super) fn new(name: &str, workers: usize) -> Self {
         Self {
             name: name.into(),
-            addresses: ArcSwap::default(),
             connections: Tally::default(),
             errors: Tally::default(),
             away: AtomicU32::new(0),
-            failed_connects_in_a_row: AtomicU32::new(0),
-            bytes: (0..workers.clamp(1, MAX_STRIPES))
-                .map(|_| CachePadded::default())
-                .collect(),
+            failures_in_a_row: AtomicU32::new(0),
+            answered: AtomicBool::new(false),
+            bytes: (0..workers).map(|_| OnceLock::new()).collect(),
         }
     }
 
     pub fn count_bytes(&self, worker: usize, direction: Direction, bytes: u64) {
-        self.bytes[worker % MAX_STRIPES].add(direction, bytes);
+        self.bytes[worker]
+            .get_or_init(Box::default)
+            .add(direction, bytes);
     }
 
     pub fn bytes(&self) -> EnumMap<Direction, u64> {
-        EnumMap::from_fn(|direction| self.bytes.iter().map(|stripe| stripe.get(direction)).sum())
+        let in_use = || self.bytes.iter().filter_map(OnceLock::get);
+        EnumMap::from_fn(|direction| in_use().map(|bytes| bytes.get(direction)).sum())
+    }
+
+    /// Ends a run of [failures](super::Pool::report_failure). While all is well it only reads.
+    pub fn report_success(&self) {
+        self.mark_answered();
+        if self.failures_in_a_row.load(Relaxed) != 0 {
+            self.forget_failures();
+        }
+    }
+
+    /// Returns how many there have been in a row.
+    pub(super) fn count_failure(&self) -> u32 {
+        self.failures_in_a_row
+            .fetch_add(1, Relaxed)
+            .saturating_add(1)
+    }
+
+    pub(super) fn forget_failures(&self) {
+        self.failures_in_a_row.store(0, Relaxed);
+    }
+
+    pub(super) fn mark_answered(&self) {
+        if !self.has_answered() {
+            self.answered.store(true, Relaxed);
+        }
+    }
+
+    pub(super) fn has_answered(&self) -> bool {
+        self.answered.load(Relaxed)
     }
 }

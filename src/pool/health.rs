@@ -3,48 +3,46 @@
 use std::time::{Duration, Instant};
 
 use crate::config;
-
-/// Where slow start begins. Above zero, so that a backend's own keys can reach it at once.
-const LEAST_RAMP: f64 = 0.05;
+use crate::placement::slow_start_ramp;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Health {
     pub up: bool,
     /// Probes in a row that disagree with `up`.
-    dissent: u32,
+    contrary_probes: u32,
 }
 
 impl Health {
     pub const UP: Self = Self {
         up: true,
-        dissent: 0,
+        contrary_probes: 0,
     };
     pub const DOWN: Self = Self {
         up: false,
-        dissent: 0,
+        contrary_probes: 0,
     };
 
     pub fn record_probe(&mut self, passed: bool, rules: &config::Health) {
-        self.dissent = if passed == self.up {
+        self.contrary_probes = if passed == self.up {
             0
         } else {
-            self.dissent + 1
+            self.contrary_probes + 1
         };
         let needed = if self.up { rules.fall } else { rules.rise };
-        if self.dissent >= needed {
+        if self.contrary_probes >= needed {
             *self = Self {
                 up: passed,
-                dissent: 0,
+                contrary_probes: 0,
             };
         }
     }
 
     pub fn is_settled_up(self) -> bool {
-        self.up && self.dissent == 0
+        self.up && self.contrary_probes == 0
     }
 }
 
-/// The part of its weight with which a backend is admitted to.
+/// A slow start in progress. `level` is the part of its weight that the backend has reached.
 #[derive(Clone, Copy, Debug)]
 pub struct Ramp {
     pub level: f64,
@@ -53,9 +51,8 @@ pub struct Ramp {
 }
 
 impl Ramp {
-    /// `None` if there is nothing to climb.
+    /// `None` if no slow start is needed.
     pub fn starting(from: f64, now: Instant, length: Duration) -> Option<Self> {
-        let from = from.max(LEAST_RAMP);
         Self {
             level: from,
             from,
@@ -68,7 +65,7 @@ impl Ramp {
     pub fn at(self, now: Instant, length: Duration) -> Option<Self> {
         let elapsed = now.saturating_duration_since(self.since);
         (self.from < 1.0 && elapsed < length).then(|| Self {
-            level: self.from + (1.0 - self.from) * elapsed.div_duration_f64(length),
+            level: slow_start_ramp(self.from, elapsed.div_duration_f64(length)),
             ..self
         })
     }

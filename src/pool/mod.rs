@@ -1,44 +1,63 @@
 //! A pool's live state: who its backends are, how they are doing, and who is connected to them.
 //!
-//! Membership, health and counts sit behind one lock, so a pick never sees half of a change.
+//! It has three parts. The [`View`] is immutable, and is read without a lock. The counts are behind a
+//! mutex that is only ever held for a moment. The control state, from which each new view is made, is
+//! behind another, for which no worker waits.
 
 mod assignment;
 mod backend;
 mod change;
+mod control;
+mod counts;
 mod health;
-mod members;
+mod install;
+mod passive;
 mod probe;
+mod shown_keys;
 mod snapshot;
+mod view;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
+use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 pub use assignment::Assignment;
+pub use backend::LiveBackend;
 pub use snapshot::{BackendSnapshot, HotKey, Snapshot};
+pub use view::{Addresses, HomeCheck, View};
 
 use crate::config;
-use crate::discovery::MemberList;
 use crate::net::Closed;
-use crate::placement::{KeyHash, Mode};
 use crate::telemetry::{Tally, Timing};
-use backend::LiveBackend;
-use change::Change;
-use members::Members;
+use control::Control;
+use counts::Counts;
+use shown_keys::ShownKeys;
+use view::Published;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What all the pools of a process share.
 pub struct PoolContext {
-    pub workers: usize,
+    workers: usize,
     /// One permit for each descriptor that probes may use.
-    pub probe_slots: Semaphore,
-    /// Goes up whenever a key may have got a new home. Connections read it on every wake-up.
-    pub epoch: AtomicU64,
+    probe_slots: Semaphore,
+    /// The main thread's.
+    runtime: Handle,
+}
+
+impl PoolContext {
+    /// The pools' tasks will run on the current runtime.
+    pub fn new(workers: usize, concurrent_probes: usize) -> Self {
+        Self {
+            workers,
+            probe_slots: Semaphore::new(concurrent_probes),
+            runtime: Handle::current(),
+        }
+    }
 }
 
 pub struct Pool {
@@ -46,65 +65,61 @@ pub struct Pool {
     pub closed: Tally<Closed>,
     pub connect_timing: Timing,
     pub connection_timing: Timing,
-    settings: ArcSwap<config::Pool>,
-    members: Mutex<Members>,
+    /// Every message reads it, so it shares no cache line with what connections write.
+    published: CachePadded<Published>,
+    counts: Mutex<Counts>,
+    /// Taken before `counts`, by whoever takes both.
+    control: Mutex<Control>,
+    shown_keys: ShownKeys,
     context: Arc<PoolContext>,
 }
 
 impl Pool {
-    /// A pool with no backends yet. Its tasks run on the current runtime.
+    /// A pool with no backends yet.
     pub fn new(name: &str, settings: Arc<config::Pool>, context: Arc<PoolContext>) -> Arc<Self> {
         let pool = Arc::new(Self {
             name: name.into(),
             closed: Tally::default(),
             connect_timing: Timing::of_connects(name),
             connection_timing: Timing::of_connections(name),
-            members: Mutex::new(Members::new(settings.rules)),
-            settings: ArcSwap::new(settings),
+            counts: Mutex::new(Counts::new(settings.rules)),
+            published: CachePadded::new(Published::new(settings)),
+            control: Mutex::default(),
+            shown_keys: ShownKeys::default(),
             context,
         });
-        tokio::spawn(upkeep(Arc::downgrade(&pool)));
+        pool.context.runtime.spawn(upkeep(Arc::downgrade(&pool)));
         pool
     }
 
+    pub fn view(&self) -> Arc<View> {
+        self.published.view()
+    }
+
+    /// Rises with every new view, before anyone can act on that view. So a view whose generation
+    /// equals this is still in force.
+    pub fn generation(&self) -> u64 {
+        self.published.generation()
+    }
+
+    /// The same for [`View::homes_generation`], which a change of health leaves alone.
+    pub fn homes_generation(&self) -> u64 {
+        self.published.homes_generation()
+    }
+
     pub fn settings(&self) -> Arc<config::Pool> {
-        self.settings.load_full()
-    }
-
-    /// Puts new settings and members in force, and logs the difference. Without a list the members
-    /// stay.
-    pub fn install(self: &Arc<Self>, settings: Arc<config::Pool>, member_list: Option<MemberList>) {
-        let before = Arc::clone(&self.members.lock().member_list);
-        let after = member_list.map_or_else(|| Arc::clone(&before), Arc::new);
-        let old_settings = self.settings.swap(Arc::clone(&settings));
-        let change = Change::between((&old_settings, &before), (&settings, &after));
-        if change.is_empty() {
-            return;
-        }
-        let ranking = after.ranking.clone();
-        let mut members = self.members.lock();
-        members.replace(self, after, ranking, old_settings.health != settings.health);
-        // Inside the lock, so that no connection reaches a key's new home while one to the old home
-        // could still pass a message without noticing.
-        self.context.epoch.fetch_add(1, Ordering::SeqCst);
-        drop(members);
-        change.log(&self.name);
-    }
-
-    /// Stops probing a pool that has left the configuration. Its connections carry on.
-    pub fn retire(&self) {
-        self.members.lock().stop_probes();
+        Arc::clone(&self.view().settings)
     }
 
     pub fn has_members(&self) -> bool {
-        !self.members.lock().states.is_empty()
+        self.view().backends().len() > 0
     }
 
-    /// In pinned mode, the only backend that may serve the key.
-    pub fn pinned_home(&self, key: KeyHash) -> Option<Arc<LiveBackend>> {
-        let members = self.members.lock();
-        let pinned = members.balancer.rules().mode == Mode::Pinned;
-        members.home(key).filter(|_| pinned).cloned()
+    /// Whether some backend takes connections and has answered a probe or a connect. A backend starts
+    /// as up, so being up alone does not show that.
+    pub fn has_live_backend(&self) -> bool {
+        (self.view().backends())
+            .any(|backend| backend.up && !backend.draining && backend.live.has_answered())
     }
 }
 
@@ -112,10 +127,13 @@ async fn upkeep(pool: Weak<Pool>) {
     loop {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
         let Some(pool) = pool.upgrade() else { return };
-        pool.members
-            .lock()
-            .advance_ramps(Instant::now(), pool.settings.load().slow_start);
+        pool.advance_ramps(Instant::now());
         pool.connect_timing.upkeep();
         pool.connection_timing.upkeep();
     }
+}
+
+/// Replicas must not make their random choices in step, so the seed comes from the system.
+fn random_source() -> fastrand::Rng {
+    fastrand::Rng::with_seed(ahash::RandomState::new().hash_one(0))
 }

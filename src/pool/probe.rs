@@ -5,9 +5,9 @@ use std::io;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::{LiveBackend, Pool};
+use super::{Addresses, LiveBackend, Pool};
 use crate::config::{self, Probe};
-use crate::net::{DialError, Endpoint, Spares, dial};
+use crate::net::{DialError, Endpoint, dial_fresh};
 use crate::telemetry::outcome::BackendError;
 
 /// Keeps a large pool's healthy backends to 500 probes a second in all. Failed connects find a dead
@@ -58,20 +58,20 @@ pub async fn keep_probing(pool: Weak<Pool>, backend: Arc<LiveBackend>, mut delay
 /// Returns the time until the next probe.
 async fn probe_once(pool: &Pool, backend: &LiveBackend) -> Duration {
     let _slot = pool.context.probe_slots.acquire().await;
-    let settings = pool.settings();
-    let rules = &settings.health;
-    let result = ask(backend, &settings).await;
+    let view = pool.view();
+    let (rules, backends) = (&view.settings.health, view.backends().len());
+    let Some(addresses) = view.find(&backend.name).map(|found| found.addresses) else {
+        return rules.interval;
+    };
+    let result = ask(backend, addresses, &view.settings).await;
     match &result {
         Err(Failure::Dial(error)) if error.is_local() => return rules.interval,
         Err(_) => backend.errors.add(BackendError::Probe, 1),
-        Ok(()) => {}
+        Ok(()) => backend.mark_answered(),
     }
-    let mut members = pool.members.lock();
-    let backends = members.states.len();
-    let updated = members.update_health(backend, settings.slow_start, |health| {
+    let updated = pool.update_health(&mut pool.control.lock(), &backend.name, |health| {
         health.record_probe(result.is_ok(), rules);
     });
-    drop(members);
     let (pool, backend) = (&pool.name, &*backend.name);
     match (updated, result) {
         (Some((_, true)), Ok(())) => tracing::info!(pool, backend, "backend is up"),
@@ -86,7 +86,11 @@ async fn probe_once(pool: &Pool, backend: &LiveBackend) -> Duration {
     }
 }
 
-async fn ask(backend: &LiveBackend, settings: &config::Pool) -> Result<(), Failure> {
+async fn ask(
+    backend: &LiveBackend,
+    addresses: &Addresses,
+    settings: &config::Pool,
+) -> Result<(), Failure> {
     let config::Health { probe, timeout, .. } = settings.health;
     let (request, signs_of_life): (&[u8], &[&[u8]]) = match probe {
         Probe::Tcp => (b"", &[]),
@@ -107,14 +111,7 @@ async fn ask(backend: &LiveBackend, settings: &config::Pool) -> Result<(), Failu
     );
     let request = preamble.before(request, key.as_bytes(), None);
     // A new socket always has room for so few bytes.
-    let endpoint = dial(
-        &backend.addresses.load_full(),
-        &request,
-        timeout,
-        &Spares::default(),
-    )
-    .await?
-    .endpoint;
+    let endpoint = dial_fresh(addresses, &request, timeout).await?.endpoint;
     if probe != Probe::Tcp {
         let reply = tokio::time::timeout(timeout, first_line(&endpoint)).await;
         let reply = reply.map_err(|_| Failure::TimedOut)??;

@@ -28,18 +28,11 @@ pub async fn reach_backend(
     let (mut tried, began) = (Vec::new(), Instant::now());
     let (mut attempt_began, mut local) = (began, None);
     let reason = loop {
-        let assignment = match pool.admit(key, &mut tried) {
-            Ok(assignment) => assignment,
+        let (assignment, addresses) = match pool.admit(key, &mut tried) {
+            Ok(admitted) => admitted,
             Err(refusal) => break refusal.into(),
         };
-        match dial(
-            &assignment.backend.addresses.load_full(),
-            first_bytes,
-            timeouts.connect,
-            spares,
-        )
-        .await
-        {
+        match dial(&addresses, first_bytes, timeouts.connect, spares).await {
             Ok(dialed) => {
                 assignment.connected(attempt_began.elapsed());
                 return Ok(Reached { assignment, dialed });
@@ -48,10 +41,10 @@ pub async fn reach_backend(
                 return Err(local_error(Operation::Connect, &error));
             }
             Err(error) if error.is_local() => local = Some(local_error(Operation::Connect, &error)),
-            Err(error) => assignment.connect_failed(&error),
+            Err(error) => pool.report_failure(&assignment.backend, error.blame(), &error),
         }
         drop(assignment);
-        // Refusals come at once, and a whole dead fleet's would keep the worker from its other work.
+        // Refusals come at once, so without this a dead fleet would keep the worker from other work.
         tokio::task::yield_now().await;
         attempt_began = Instant::now();
         if attempt_began - began >= timeouts.failover {

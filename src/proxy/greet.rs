@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::task::Poll;
 
-use super::Worker;
 use super::record::ConnectionRecord;
+use super::worker::WorkerState;
 use crate::config;
 use crate::key::proxy_protocol::{self, Addresses};
 use crate::key::{self, Invalid};
@@ -49,10 +49,11 @@ enum Failure {
 /// Reads the greeting under one deadline, and applies the allow list.
 pub async fn read_greeting(
     record: &mut ConnectionRecord,
+    worker: &WorkerState,
     client: &Endpoint,
     settings: &config::Listener,
 ) -> Result<Greeting, Rejected> {
-    let failure = match admit(record, client, settings).await {
+    let failure = match read_and_check(record, worker, client, settings).await {
         Ok(greeting) => return Ok(greeting),
         Err(failure) => failure,
     };
@@ -78,8 +79,9 @@ pub async fn read_greeting(
     })
 }
 
-async fn admit(
+async fn read_and_check(
     record: &mut ConnectionRecord,
+    worker: &WorkerState,
     client: &Endpoint,
     settings: &config::Listener,
 ) -> Result<Greeting, Failure> {
@@ -99,14 +101,12 @@ async fn admit(
         check(record.client)?;
     }
     // The header has usually come by now, and then there is no timer to set and no event to wait for.
-    let at_once = reader.read(record.worker(), |buffer| {
-        Poll::Ready(client.try_recv(buffer))
-    });
+    let at_once = reader.read(worker, |buffer| Poll::Ready(client.try_recv(buffer)));
     let result = match at_once {
         Poll::Ready(Some(result)) => result,
         _ => tokio::select! {
             biased;
-            result = reader.read_rest(record.worker(), client) => result,
+            result = reader.read_rest(worker, client) => result,
             () = tokio::time::sleep(settings.header_timeout) => Err(Failure::TimedOut),
             () = record.proxy.limiter.eviction() => Err(Failure::Evicted),
         },
@@ -131,7 +131,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn read_rest(&mut self, worker: &Worker, client: &Endpoint) -> Result<Greeting, Failure> {
+    async fn read_rest(
+        &mut self,
+        worker: &WorkerState,
+        client: &Endpoint,
+    ) -> Result<Greeting, Failure> {
         loop {
             let step = poll_fn(|cx| self.read(worker, |buffer| client.poll_recv(cx, buffer)));
             if let Some(result) = step.await {
@@ -143,10 +147,10 @@ impl Reader<'_> {
     /// Reads through the worker's buffer, so that a client that sends nothing holds none.
     fn read(
         &mut self,
-        worker: &Worker,
+        worker: &WorkerState,
         recv: impl FnOnce(&mut [u8]) -> Poll<io::Result<usize>>,
     ) -> Poll<Option<Result<Greeting, Failure>>> {
-        let mut scratch = worker.scratch.lock();
+        let mut scratch = worker.scratch.borrow_mut();
         let buffer = &mut scratch.buffer()[..READ_BYTES];
         recv(buffer).map(|read| self.feed(read.map(|length| &buffer[..length])))
     }
@@ -156,7 +160,7 @@ impl Reader<'_> {
         let (bytes, closed) = match read {
             Ok(bytes) => (bytes, bytes.is_empty()),
             Err(error) if error.kind() == ErrorKind::WouldBlock => (&[][..], false),
-            // The error is spent now, and a relay would take the next read's 0 for a clean end.
+            // This read has cleared the error, so a relay would take the next read's 0 for a clean end.
             Err(_) => return Some(Err(self.hung_up())),
         };
         self.received.extend_from_slice(bytes);

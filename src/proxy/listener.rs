@@ -9,11 +9,12 @@ use arc_swap::ArcSwap;
 use socket2::Socket;
 use tokio::sync::oneshot;
 
+use super::Proxy;
 use super::record::ConnectionRecord;
-use super::{Proxy, connection};
 use crate::config;
+use crate::key::canonical;
 use crate::net::{self, Acceptor};
-use crate::pool::Pool;
+use crate::pool::{Pool, View};
 use crate::telemetry::Tally;
 use crate::telemetry::outcome::Rejected;
 
@@ -29,6 +30,24 @@ pub struct Listener {
     pub name: String,
     pub route: ArcSwap<Route>,
     pub rejected: Tally<Rejected>,
+}
+
+impl Listener {
+    /// The pool that serves this listener's clients now, and its view. Both hold for as long as that
+    /// pool's generation equals the view's, since pointing the listener elsewhere raises it too.
+    pub fn current_pool(&self) -> (Arc<Pool>, Arc<View>) {
+        loop {
+            let route = self.route.load();
+            let (mut pool, mut view) = (Arc::clone(&route.pool), route.pool.view());
+            while let Some(successor) = view.successor.clone() {
+                (view, pool) = (successor.view(), successor);
+            }
+            // A view from after the listener was pointed away would never be found out of date.
+            if Arc::ptr_eq(&route, &self.route.load()) && pool.generation() == view.generation {
+                return (pool, view);
+            }
+        }
+    }
 }
 
 /// The part of a listener that a reload replaces.
@@ -99,8 +118,8 @@ fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): (Socke
         .iter()
         .min_by_key(|worker| worker.connections.load(Relaxed))
     {
-        let record =
-            ConnectionRecord::begin(Arc::clone(proxy), worker.index, Arc::clone(listener), peer);
-        worker.runtime.spawn(connection::serve(record, socket));
+        let (proxy, listener) = (Arc::clone(proxy), Arc::clone(listener));
+        let record = ConnectionRecord::begin(proxy, worker.index, listener, canonical(peer));
+        worker.serve(record, socket);
     }
 }

@@ -1,4 +1,4 @@
-//! The data path: listeners, workers, and the story of one connection.
+//! The data path: listeners, workers, and the life of one connection.
 
 mod connect;
 mod connection;
@@ -6,17 +6,19 @@ mod greet;
 mod limiter;
 mod listener;
 mod record;
+mod session;
+mod subscription;
 mod timers;
 mod worker;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 
 pub use limiter::ConnectionLimiter;
 pub use listener::{Listener, Route, Stop, accept_clients};
-pub use worker::{Worker, Workers};
+pub use worker::{Worker, WorkerLimits, Workers};
 
 use crate::pool::{Pool, PoolContext};
 use crate::telemetry::access::AccessLog;
@@ -52,15 +54,8 @@ impl Proxy {
         }
     }
 
-    /// Makes every open connection, idle ones too, look again at where its key lives.
+    /// Wakes the connections of each pool whose homes may have changed, so that idle ones notice too.
     pub fn review_connections(&self) {
-        self.context.epoch.fetch_add(1, Ordering::SeqCst);
-        self.workers
-            .iter()
-            .for_each(|worker| worker.wake_connections());
-    }
-
-    fn epoch(&self) -> u64 {
-        self.context.epoch.load(Ordering::SeqCst)
+        self.workers.iter().for_each(|worker| worker.review());
     }
 }

@@ -4,10 +4,9 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
 use std::time::Instant;
 
-use super::{Listener, Proxy, Worker};
+use super::{Listener, Proxy};
 use crate::net::{Closed, Direction};
 use crate::placement::KeyHash;
 use crate::pool::Assignment;
@@ -19,7 +18,7 @@ use crate::telemetry::outcome::{BackendError, Rejected};
 pub struct ConnectionRecord {
     pub proxy: Arc<Proxy>,
     pub listener: Arc<Listener>,
-    /// The peer, or whom a trusted peer speaks for.
+    /// The peer's address, or the one in a trusted peer's PROXY header.
     pub client: SocketAddr,
     /// Set once a backend has been reached.
     pub assignment: Option<Assignment>,
@@ -27,8 +26,6 @@ pub struct ConnectionRecord {
     outcome: Outcome,
     moved: Moved,
     worker: u16,
-    /// Its place among the worker's wakers.
-    slot: Option<u32>,
     began: Instant,
 }
 
@@ -52,24 +49,13 @@ impl ConnectionRecord {
             listener,
             client,
             assignment: None,
-            // What stands if the task is dropped.
+            // This is reported if the task is dropped before it sets another.
             outcome: Outcome::Rejected(Rejected::Shutdown),
             key: None,
             moved: Moved::default(),
             worker: worker as u16,
-            slot: None,
             began: Instant::now(),
         }
-    }
-
-    pub fn worker(&self) -> &Worker {
-        &self.proxy.workers[usize::from(self.worker)]
-    }
-
-    /// Lets a change of membership wake the connection, however idle it is.
-    pub fn enrol(&mut self, waker: Waker) {
-        let slot = self.worker().wakers.lock().insert(waker);
-        self.slot = Some(slot as u32);
     }
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
@@ -147,10 +133,8 @@ impl Drop for ConnectionRecord {
             self.log(log);
         }
         self.assignment = None;
-        if let Some(slot) = self.slot {
-            self.worker().wakers.lock().try_remove(slot as usize);
-        }
-        self.worker().connections.fetch_sub(1, Relaxed);
+        let worker = &self.proxy.workers[usize::from(self.worker)];
+        worker.connections.fetch_sub(1, Relaxed);
         self.proxy.limiter.leave(was_waiting);
     }
 }

@@ -1,17 +1,23 @@
-//! Relay threads, each with a single-threaded runtime. A connection stays on one for life.
+//! The threads that serve connections, each with a runtime of its own. A connection stays on one for
+//! life, so its task need not be `Send`, and shares the worker's state without a lock.
 
+use std::cell::{OnceCell, RefCell};
 use std::io;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
-use std::task::Waker;
+use std::sync::{Arc, mpsc as blocking};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use slab::Slab;
-use tokio::runtime::{Builder, Handle};
+use socket2::Socket;
+use tokio::runtime::{Handle, LocalRuntime};
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
+use super::connection;
+use super::record::ConnectionRecord;
+use super::subscription::{Subscribers, wake_in_batches};
 use crate::config::RelayPath;
 use crate::net::Spares;
 use crate::relay::{PipeCounts, Scratch};
@@ -20,30 +26,86 @@ use crate::relay::{PipeCounts, Scratch};
 /// wake itself with a system call, and this one keeps that from happening for each connection.
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 
+thread_local! {
+    /// Set on the workers' threads. The acceptors use it to start a connection without a message.
+    static STATE: OnceCell<Rc<WorkerState>> = const { OnceCell::new() };
+}
+
+/// A worker as other threads see it.
 pub struct Worker {
     pub index: usize,
     pub runtime: Handle,
     pub connections: AtomicUsize,
     pub pipes: Arc<PipeCounts>,
-    /// Only this worker's thread takes the lock.
-    pub(super) scratch: Mutex<Scratch>,
-    pub(super) spares: Spares,
-    /// Of the connections that have a backend.
-    pub(super) wakers: Mutex<Slab<Waker>>,
+    inbox: mpsc::UnboundedSender<Message>,
+}
+
+/// What the connections of one worker share. No borrow of it may be held across an `await`.
+pub struct WorkerState {
+    pub index: usize,
+    pub scratch: RefCell<Scratch>,
+    pub spares: Spares,
+    pub subscribers: RefCell<Subscribers>,
+}
+
+/// The most descriptors of each kind that one worker keeps.
+#[derive(Clone, Copy)]
+pub struct WorkerLimits {
+    pub pipes: u64,
+    pub spares: usize,
+}
+
+enum Message {
+    Client(ConnectionRecord, Socket),
+    Review,
 }
 
 impl Worker {
-    pub(super) fn wake_connections(&self) {
-        // Copied first, so that the worker is not kept from its lock while it is being woken.
-        let wakers = self.wakers.lock().clone();
-        wakers.into_iter().for_each(|(_, waker)| waker.wake());
+    /// Starts a client's task on this worker.
+    pub(super) fn serve(&self, record: ConnectionRecord, socket: Socket) {
+        self.deliver(Message::Client(record, socket));
     }
 
-    async fn upkeep(&self) {
+    /// Wakes this worker's connections to the pools whose homes may have changed.
+    pub(super) fn review(&self) {
+        self.deliver(Message::Review);
+    }
+
+    fn deliver(&self, message: Message) {
+        STATE.with(|state| match state.get() {
+            Some(state) if state.index == self.index => state.handle(message),
+            // If the worker has stopped, dropping a client resets and counts it.
+            _ => drop(self.inbox.send(message)),
+        });
+    }
+}
+
+impl WorkerState {
+    fn handle(self: &Rc<Self>, message: Message) {
+        match message {
+            Message::Client(record, socket) => {
+                spawn_local(connection::serve(Rc::clone(self), record, socket));
+            }
+            Message::Review => {
+                spawn_local(wake_in_batches(self.subscribers.borrow_mut().outdated()));
+            }
+        }
+    }
+
+    async fn run(self: Rc<Self>, mut inbox: mpsc::UnboundedReceiver<Message>) {
+        STATE.with(|state| _ = state.set(Rc::clone(&self)));
+        spawn_local(Rc::clone(&self).upkeep());
+        while let Some(message) = inbox.recv().await {
+            self.handle(message);
+        }
+    }
+
+    async fn upkeep(self: Rc<Self>) {
         loop {
             tokio::time::sleep(UPKEEP_INTERVAL).await;
-            self.scratch.lock().upkeep();
+            self.scratch.borrow_mut().upkeep();
             self.spares.clear();
+            self.subscribers.borrow_mut().forget_unused_pools();
         }
     }
 }
@@ -56,29 +118,36 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start_one(
-        &mut self,
-        path: RelayPath,
-        max_pipes: u64,
-        max_spares: usize,
-    ) -> io::Result<Arc<Worker>> {
-        let runtime = Builder::new_current_thread().enable_all().build()?;
-        let pipes = Arc::<PipeCounts>::default();
-        let worker = Arc::new(Worker {
-            index: self.threads.len(),
-            runtime: runtime.handle().clone(),
-            connections: AtomicUsize::new(0),
-            scratch: Mutex::new(Scratch::new(path, max_pipes, Arc::clone(&pipes))),
-            pipes,
-            spares: Spares::new(max_spares),
-            wakers: Mutex::default(),
-        });
-        let (own, stop) = (Arc::clone(&worker), self.stop.clone());
-        let thread = std::thread::Builder::new().name(format!("worker-{}", worker.index));
-        self.threads.push(thread.spawn(move || {
-            runtime.block_on(stop.run_until_cancelled(own.upkeep()));
-        })?);
-        Ok(worker)
+    pub fn start_one(&mut self, path: RelayPath, limits: WorkerLimits) -> io::Result<Arc<Worker>> {
+        let (index, stop) = (self.threads.len(), self.stop.clone());
+        // A local runtime has to be made on the thread that runs it.
+        let (report, started) = blocking::channel();
+        let run = move || {
+            let runtime = match LocalRuntime::new() {
+                Ok(runtime) => runtime,
+                Err(error) => return drop(report.send(Err(error))),
+            };
+            let (inbox, messages) = mpsc::unbounded_channel();
+            let pipes = Arc::<PipeCounts>::default();
+            let state = Rc::new(WorkerState {
+                index,
+                scratch: RefCell::new(Scratch::new(path, limits.pipes, Arc::clone(&pipes))),
+                spares: Spares::new(limits.spares),
+                subscribers: RefCell::default(),
+            });
+            runtime.spawn_local(state.run(messages));
+            let _ = report.send(Ok(Arc::new(Worker {
+                index,
+                runtime: runtime.handle().clone(),
+                connections: AtomicUsize::new(0),
+                pipes,
+                inbox,
+            })));
+            runtime.block_on(stop.cancelled());
+        };
+        let thread = std::thread::Builder::new().name(format!("worker-{index}"));
+        self.threads.push(thread.spawn(run)?);
+        started.recv().map_err(io::Error::other)?
     }
 }
 

@@ -28,6 +28,8 @@ pub struct Leg<'a> {
     pub to: &'a Endpoint,
     /// Whether the caller will send a FIN as soon as the flow is done.
     pub passes_end: bool,
+    /// Asked between each read and its write. If it says no, the bytes wait for the next poll.
+    pub may_send: &'a dyn Fn() -> bool,
     pub moved: &'a mut u64,
 }
 
@@ -151,6 +153,9 @@ impl Flow {
         let Some(backlog) = &mut self.backlog else {
             return Poll::Ready(Ok(()));
         };
+        if !(leg.may_send)() {
+            return end_turn(cx);
+        }
         // A short write is followed by another at once: a short splice may have swallowed the
         // socket's error, and the other flow must not read that socket's 0 before we know.
         while !backlog.is_empty() {
@@ -218,7 +223,10 @@ impl Flow {
         }
         if length > 0 {
             let fin_follows = leg.passes_end && self.source == Source::Ended;
-            let sent = unless_blocked(leg.to.try_send(&buffer[..length], fin_follows))?;
+            let sent = match (leg.may_send)() {
+                true => unless_blocked(leg.to.try_send(&buffer[..length], fin_follows))?,
+                false => 0,
+            };
             *leg.moved += sent as u64;
             self.backlog = Backlog::of(&buffer[sent..length]);
         }

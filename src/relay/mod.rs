@@ -75,10 +75,14 @@ impl Relay {
     ///
     /// While it is [`Phase::Failing`] the caller must poll it on a timer as well: no event says
     /// that a peer has acknowledged the last byte.
+    ///
+    /// `may_send` is asked after each read. If it says no, the bytes are kept and the task is woken
+    /// again, so that the caller can decide whether the connection may go on.
     pub fn poll(
         &mut self,
         cx: &mut Context<'_>,
         scratch: &mut Scratch,
+        may_send: &dyn Fn() -> bool,
         moved: &mut Moved,
     ) -> Poll<Closed> {
         loop {
@@ -86,7 +90,7 @@ impl Relay {
             let step = DIRECTIONS
                 .into_iter()
                 .try_for_each(|direction| {
-                    self.advance(direction, cx, scratch, &mut moved[direction])
+                    self.advance(direction, cx, scratch, may_send, &mut moved[direction])
                 })
                 .and_then(|()| self.notice_failures(cx));
             if let Err(closed) = step {
@@ -109,6 +113,7 @@ impl Relay {
         direction: Direction,
         cx: &mut Context<'_>,
         scratch: &mut Scratch,
+        may_send: &dyn Fn() -> bool,
         moved: &mut u64,
     ) -> Result<(), Closed> {
         let (from, to) = (&self.sources[direction], &self.sources[reverse(direction)]);
@@ -117,7 +122,7 @@ impl Relay {
             return Ok(());
         }
         let progress = match self.failed {
-            // A sender that is stuck in a write would never get round to reading what it is owed.
+            // The surviving side may be blocked in a write, and would then never read its last bytes.
             Some(failed) if failed != direction => flow.poll_discard(cx, from, scratch).map(Ok),
             failed => {
                 let passes_end = failed.is_none();
@@ -127,6 +132,7 @@ impl Relay {
                         from,
                         to,
                         passes_end,
+                        may_send,
                         moved,
                     },
                     scratch,
@@ -172,7 +178,7 @@ impl Relay {
     fn fail(&mut self, direction: Direction) -> Result<(), Closed> {
         match *self.failed.get_or_insert(direction) {
             first if first == direction => Ok(()),
-            // Both are gone, so nobody is owed anything.
+            // Both sides have failed, so there is nothing left to deliver.
             first => Err(blame(first)),
         }
     }

@@ -1,4 +1,4 @@
-//! The end of a stream's turn, which shows from outside only as latency.
+//! What shows from outside only as latency or as a rare race.
 
 use std::future::poll_fn;
 use std::io::Write;
@@ -44,7 +44,12 @@ async fn a_stream_stops_after_its_turn_and_goes_on_once_the_runtime_has_looked_f
     let waker = Waker::from(Arc::clone(&woken));
 
     let mut take_turn = || {
-        let polled = relay.poll(&mut Context::from_waker(&waker), &mut scratch, &mut moved);
+        let polled = relay.poll(
+            &mut Context::from_waker(&waker),
+            &mut scratch,
+            &|| true,
+            &mut moved,
+        );
         assert!(polled.is_pending());
         moved[Direction::ToBackend]
     };
@@ -53,4 +58,21 @@ async fn a_stream_stops_after_its_turn_and_goes_on_once_the_runtime_has_looked_f
     tokio::task::yield_now().await;
     assert!(woken.0.load(SeqCst));
     assert_eq!(take_turn(), QUEUED_BYTES as u64);
+}
+
+#[tokio::test]
+async fn bytes_that_may_not_be_sent_wait_for_a_later_poll() {
+    for path in [RelayPath::Copy, RelayPath::Splice] {
+        let ((client, mut sender), (backend, _receiver)) = (connection(), connection());
+        sender.write_all(b"get").unwrap();
+        poll_fn(|cx| client.poll_readable(cx).map(drop)).await;
+        let mut relay = Relay::new(client, backend, &[]);
+        let (mut scratch, mut moved) = (Scratch::new(path, 1, Arc::default()), Moved::default());
+        for (may_send, sent) in [(false, 0), (false, 0), (true, 3)] {
+            let cx = &mut Context::from_waker(Waker::noop());
+            let polled = relay.poll(cx, &mut scratch, &|| may_send, &mut moved);
+            assert!(polled.is_pending());
+            assert_eq!(moved[Direction::ToBackend], sent);
+        }
+    }
 }

@@ -88,7 +88,14 @@ impl Server {
         let before = self.dns.clone();
         self.dns.update(answers, &self.config);
         if self.dns != before {
-            self.install_members();
+            self.install_members(
+                &self
+                    .config
+                    .pools
+                    .keys()
+                    .map(String::as_str)
+                    .collect::<Vec<_>>(),
+            );
         }
     }
 

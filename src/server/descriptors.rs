@@ -38,7 +38,7 @@ impl Budget {
         let spare = limit.saturating_sub(fixed);
         let admin_clients = (spare / 16).clamp(3, 64);
         let probes = (spare / 128).clamp(2, 512);
-        let lookups = (spare / 1024).clamp(1, 32);
+        let lookups = (spare / 128).clamp(1, 32);
         let pipes_per_worker = ((spare / 64).min(MAX_PIPES) / workers).max(1);
         let spares_per_worker = (spare / 128 / workers).min(64);
         let per_worker = pipes_per_worker * 2 + spares_per_worker;

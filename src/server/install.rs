@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use tokio::sync::Semaphore;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::descriptors::Budget;
 use super::listeners::Opened;
 use super::{Server, ServerError};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::pool::{Pool, PoolContext};
-use crate::proxy::{Proxy, Topology, Workers};
+use crate::proxy::{Proxy, Route, Topology, WorkerLimits, Workers};
 
 pub(super) fn start_workers(config: &Config) -> Result<(Proxy, Workers, Budget), ServerError> {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -21,21 +19,15 @@ pub(super) fn start_workers(config: &Config) -> Result<(Proxy, Workers, Budget),
         .map_or_else(cores, |count| count as usize);
     let budget = Budget::plan(count);
     let mut threads = Workers::default();
-    let workers = (0..count).map(|_| {
-        threads.start_one(
-            config.process.relay,
-            budget.pipes_per_worker,
-            budget.spares_per_worker,
-        )
-    });
+    let limits = WorkerLimits {
+        pipes: budget.pipes_per_worker,
+        spares: budget.spares_per_worker,
+    };
+    let workers = (0..count).map(|_| threads.start_one(config.process.relay, limits));
     let workers = workers
         .collect::<Result<_, _>>()
         .map_err(ServerError::Resources)?;
-    let context = PoolContext {
-        workers: count,
-        probe_slots: Semaphore::new(budget.probes),
-        epoch: AtomicU64::new(0),
-    };
+    let context = PoolContext::new(count, budget.probes);
     Ok((Proxy::new(workers, context), threads, budget))
 }
 
@@ -54,6 +46,7 @@ impl Server {
             .store(self.config.log.show_keys, Relaxed);
 
         let pools = self.install_pools();
+        self.leave_old_pools(&pools);
         let listeners = self.install_listeners(&pools, opened.clients);
         let pools = pools.into_values().collect();
         self.proxy
@@ -63,37 +56,77 @@ impl Server {
         self.proxy.review_connections();
     }
 
-    /// Gives the pools the members that DNS now lists.
-    pub(super) fn install_members(&self) {
-        self.install_pools();
+    /// Gives the `changed` pools the members that DNS now lists.
+    pub(super) fn install_members(&self, changed: &[&str]) {
+        for pool in &self.proxy.topology.load_full().pools {
+            if changed.contains(&pool.name.as_str()) {
+                self.install_pool(pool, pool.settings());
+            }
+        }
         self.proxy.review_connections();
     }
 
     fn install_pools(&self) -> BTreeMap<String, Arc<Pool>> {
         let topology = self.proxy.topology.load();
-        let mut old: BTreeMap<_, _> = topology
-            .pools
-            .iter()
-            .map(|pool| (&pool.name, pool))
-            .collect();
+        let old = by_name(&topology.pools);
         let mut pools = BTreeMap::new();
         for (name, settings) in &self.config.pools {
             let create = || Pool::new(name, Arc::clone(settings), Arc::clone(&self.proxy.context));
-            let pool = old.remove(name).cloned().unwrap_or_else(create);
-            let member_list = self.dns.member_list(settings);
-            if member_list.is_none() {
-                tracing::warn!(
-                    pool = name,
-                    "a pinned pool keeps its members until every DNS source has answered"
-                );
-            }
-            pool.install(Arc::clone(settings), member_list);
+            let pool = old.get(name).map_or_else(create, |&pool| Arc::clone(pool));
+            self.install_pool(&pool, Arc::clone(settings));
             pools.insert(name.clone(), pool);
-        }
-        for (name, pool) in old {
-            tracing::info!(pool = name, "pool removed");
-            pool.retire();
         }
         pools
     }
+
+    fn install_pool(&self, pool: &Arc<Pool>, settings: Arc<config::Pool>) {
+        let member_list = self.dns.member_list(&settings);
+        if member_list.is_none() {
+            tracing::warn!(
+                pool = pool.name,
+                "a pinned pool keeps its members until every DNS source has answered"
+            );
+        }
+        pool.install(settings, member_list);
+    }
+
+    /// Retires the pools that have left the configuration, and moves listeners off the pools that
+    /// they no longer name. All that happens to one pool is a single step for its connections.
+    fn leave_old_pools(&self, pools: &BTreeMap<String, Arc<Pool>>) {
+        let mut moves = BTreeMap::<_, Vec<_>>::new();
+        for settings in &self.config.listeners {
+            if let Some(listener) = self.listeners.get(&settings.address) {
+                let old = listener.route.load_full();
+                if old.pool.name != settings.pool {
+                    let route = Route {
+                        settings: Arc::clone(&old.settings),
+                        pool: Arc::clone(&pools[&settings.pool]),
+                    };
+                    let from = moves.entry(old.pool.name.clone()).or_default();
+                    from.push((listener, Arc::new(route)));
+                }
+            }
+        }
+        let topology = self.proxy.topology.load();
+        let old = by_name(&topology.pools);
+        let added = || pools.values().filter(|pool| !old.contains_key(&pool.name));
+        for (&name, pool) in &old {
+            let moves = moves.remove(name).unwrap_or_default();
+            let move_listeners = || {
+                for (listener, route) in &moves {
+                    listener.route.store(Arc::clone(route));
+                }
+            };
+            if !pools.contains_key(name) {
+                tracing::info!(pool = name, "pool removed");
+                pool.retire(pool.successor_among(added()), move_listeners);
+            } else if !moves.is_empty() {
+                pool.release_listeners(move_listeners);
+            }
+        }
+    }
+}
+
+fn by_name(pools: &[Arc<Pool>]) -> BTreeMap<&String, &Arc<Pool>> {
+    pools.iter().map(|pool| (&pool.name, pool)).collect()
 }

@@ -69,6 +69,7 @@ impl Server {
                 pool: Arc::clone(&pools[&settings.pool]),
             });
             if let Some(listener) = old.remove(&settings.address) {
+                // A listener that names another pool was moved to it by `leave_old_pools`.
                 if !listener.route.swap(route).settings.behaves_like(settings) {
                     tracing::info!(
                         address = listener.name,

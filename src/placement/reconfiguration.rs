@@ -1,0 +1,76 @@
+//! A change of members in small steps, for a balancer that is shared behind a lock.
+//!
+//! The new fleet is built without the balancer. The counts are then copied into it a few backends at
+//! a time, and the old fleet keeps admitting until the last step swaps the two.
+
+use ahash::AHashMap;
+
+use super::fleet::Fleet;
+use super::{Condition, Ranking, Rules};
+
+/// New members and rules that are not yet in force.
+#[derive(Debug)]
+pub struct Reconfiguration {
+    pub(super) ranking: Ranking,
+    pub(super) rules: Rules,
+    pub(super) fleet: Fleet,
+    indexes: AHashMap<String, usize>,
+    /// First one for each backend of the old fleet, then one for each new member.
+    steps_done: usize,
+}
+
+impl Reconfiguration {
+    /// `old_backends` is [`Balancer::tracked_backends`](super::Balancer::tracked_backends). With it,
+    /// no step has to grow a table.
+    pub fn new(ranking: Ranking, rules: Rules, old_backends: usize) -> Self {
+        let names = ranking.members().iter().map(|member| member.name.clone());
+        Self {
+            fleet: Fleet::new(&ranking, old_backends),
+            indexes: names.zip(0..).collect(),
+            ranking,
+            rules,
+            steps_done: 0,
+        }
+    }
+
+    /// Sets the condition with which a member starts.
+    pub fn set_condition(&mut self, index: usize, condition: Condition) {
+        self.fleet.set_condition(index, condition);
+    }
+
+    pub(super) fn index_of(&self, name: &str) -> Option<usize> {
+        self.indexes.get(name).copied()
+    }
+
+    /// Takes up to `steps` steps, and says whether the new fleet is complete.
+    pub(super) fn advance(&mut self, old: (&Ranking, &Fleet), steps: usize) -> bool {
+        let (old_backends, last_id) = (old.1.backends.len(), old.1.last_id);
+        let total = old_backends + self.ranking.members().len();
+        let end = total.min(self.steps_done.saturating_add(steps));
+        self.fleet.last_id = self.fleet.last_id.max(last_id);
+        for step in self.steps_done..end {
+            match step.checked_sub(old_backends) {
+                None => self.copy_count(old, step),
+                Some(index) => self.fleet.identify_if_new(index),
+            }
+        }
+        self.steps_done = end;
+        end == total
+    }
+
+    /// Keeps up with a count that has changed in the old fleet.
+    pub(super) fn follow(&mut self, old: (&Ranking, &Fleet), index: usize) {
+        if index < self.steps_done {
+            self.copy_count(old, index);
+        }
+    }
+
+    fn copy_count(&mut self, (ranking, fleet): (&Ranking, &Fleet), old_index: usize) {
+        let (name, old) = (fleet.name(ranking, old_index), &fleet.backends[old_index]);
+        match self.fleet.position(old.id).or_else(|| self.index_of(name)) {
+            Some(index) => self.fleet.adopt(index, old),
+            None if old.active > 0 => self.fleet.keep_removed(name, old),
+            None => {}
+        }
+    }
+}
