@@ -2,10 +2,13 @@
 
 use std::net::SocketAddr;
 
+use anyhow::ensure;
 use toml::toml;
 
 use crate::config::socket_address;
 use crate::server::{self, Overrides, Source};
+
+const DEFAULT_PROXY: &str = "127.0.0.1:7400";
 
 const EXAMPLES: &str = "\
 Example:
@@ -24,8 +27,7 @@ pub struct Args {
         long,
         env = "HRW_SIDECAR_TO",
         value_name = "ADDRESS",
-        value_delimiter = ' ',
-        default_value = "127.0.0.1:7400"
+        default_value = DEFAULT_PROXY
     )]
     to: Vec<String>,
     /// Where clients connect
@@ -45,11 +47,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let proxies: Vec<_> = args
-        .to
-        .into_iter()
+    let addresses = args.to.iter().flat_map(|list| list.split_whitespace());
+    let proxies: Vec<_> = addresses
         .map(|address| toml! { address = address })
         .collect();
+    ensure!(
+        !proxies.is_empty(),
+        "--to is empty; give a proxy's address, such as {DEFAULT_PROXY}"
+    );
     let admin = match args.admin {
         Some(address) => toml! { address = (address.to_string()) },
         None => toml! { enabled = false },
@@ -67,6 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         [pool.sidecar]
         mode = "bounded"
         backends = proxies
+        required_for_ready = (args.admin.is_some())
         send_header = true
         send_length_bytes = (args.length_bytes)
     };

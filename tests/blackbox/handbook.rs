@@ -18,7 +18,8 @@ fn pages() -> Vec<(PathBuf, String)> {
         .collect()
 }
 
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+/// The text of each fenced block in `language`.
+pub fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     let fenced = page.split("```").skip(1).step_by(2);
     fenced
         .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
@@ -46,7 +47,8 @@ fn every_configuration_is_valid_and_names_a_protocol_probe() {
     for (path, page) in pages() {
         for block in blocks(&page, "toml") {
             std::fs::write(directory.path().join("page.toml"), block).unwrap();
-            shell("hrw-proxy check --config page.toml", directory.path());
+            let checked_page = shell("hrw-proxy check --config page.toml", directory.path());
+            assert_eq!(checked_page.stderr, "", "{path:?}");
             let probes = ["probe = \"memcached\"", "probe = \"redis\""];
             assert!(probes.iter().any(|probe| block.contains(probe)), "{path:?}");
             checked += 1;

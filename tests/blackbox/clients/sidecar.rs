@@ -1,6 +1,7 @@
 //! `hrw-proxy sidecar`, with clients that know nothing of the header.
 
 use super::*;
+use crate::handbook::blocks;
 
 fn sidecar(key: &str, proxies: &[&Proxy]) -> Launch {
     let launch = Launch::args([
@@ -25,8 +26,8 @@ fn the_documented_commands_reach_the_keys_home() {
             "127.0.0.1 -p 7401",
             &format!("{} -p {}", local.ip(), local.port()),
         );
-    let mut commands = (page.split("```sh\n").skip(1))
-        .flat_map(|block| block.lines().take_while(|&line| line != "```"))
+    let mut commands = (blocks(&page, "sh").into_iter())
+        .flat_map(str::lines)
         .map(|line| line.split(' ').collect::<Vec<_>>());
 
     let first = commands.next().unwrap();
@@ -82,6 +83,55 @@ fn either_replica_is_enough() {
 }
 
 #[test]
+fn it_is_ready_only_while_some_proxy_is_up() {
+    let (backend, addresses) = (Mock::named("a"), [free_address(), free_address()]);
+    let start = |address| {
+        let config = Config::bounded().backend("a", backend.address);
+        Launch::config(config).listen(address).start()
+    };
+    let launch = sidecar("key", &[]).env(
+        "HRW_SIDECAR_TO",
+        format!("{} {}", addresses[0], addresses[1]),
+    );
+    let sidecar = launch.spawn();
+    let readiness = || http_get(sidecar.admin, "/readyz").ok();
+    let first = eventually_some("the admin port answers", readiness);
+    assert_eq!(first.status, 503);
+    assert!(first.body.contains("no backend"), "{first:?}");
+
+    let proxy = start(addresses[1]);
+    sidecar.wait_until_ready();
+    assert_eq!(connect(sidecar.address).line(), "a");
+    proxy.kill();
+    eventually_eq("it is not ready", 503, || sidecar.get("/readyz").status);
+    assert_eq!(sidecar.get("/healthz").status, 200);
+}
+
+#[test]
+fn a_proxy_whose_backends_are_all_down_is_still_ready() {
+    let config = Config::bounded().backend("a", refusing());
+    let proxy = Proxy::start(config.health("interval = '10ms'"));
+    proxy.wait_for_health("a", false);
+    assert_eq!(proxy.get("/readyz").status, 200);
+}
+
+#[test]
+fn any_white_space_separates_proxies() {
+    let proxies = [(); 3].map(|()| Mock::start(echo));
+    let [a, b, c] = proxies.each_ref().map(|proxy| proxy.address.to_string());
+    let list = format!("  {a}\r\n\t{b}   {c}\n");
+    for launch in [
+        sidecar("key", &[]).env("HRW_SIDECAR_TO", &list),
+        sidecar("key", &[]).arg("--to").arg(&list),
+    ] {
+        let status = launch.start().status();
+        let backends = status["pools"][0]["backends"].as_array().unwrap();
+        let names: Vec<_> = backends.iter().map(|backend| &backend["name"]).collect();
+        assert_eq!(names, [&a, &b, &c]);
+    }
+}
+
+#[test]
 fn the_environment_can_stand_for_every_flag() {
     let proxy = Mock::start(echo);
     let sidecar = Launch::args(["sidecar"])
@@ -114,6 +164,10 @@ fn a_mistake_is_named_before_anything_starts() {
             "1 to 65535 bytes",
         ),
         (["--key", "k", "--to", &to, "--length-bytes", "3"], "2 or 4"),
+        (
+            ["--key", "k", "--to", " ", "--length-bytes", "2"],
+            "--to is empty",
+        ),
         (
             ["--key", "k", "--to", "127.0.0.1", "--length-bytes", "2"],
             "needs a port",
