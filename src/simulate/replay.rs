@@ -1,10 +1,8 @@
 //! One trace through one balancer.
 
 use super::{Event, Meter, Reading, Trace, Usage};
-use crate::placement::{Balancer, Condition, Lease, Placed, Ranking, Rules};
+use crate::placement::{Balancer, Condition, Lease, Placed, Ranking, Rules, slow_start_ramp};
 
-/// Slow start rises in this many equal steps.
-const RAMP_STEPS: usize = 20;
 /// Connections between two calls of the progress callback.
 const PROGRESS_STEP: usize = 1024;
 
@@ -153,8 +151,7 @@ impl Scenario {
                 index,
                 ramp_connections,
             }) if since_change < ramp_connections => {
-                let step = 1 + since_change * RAMP_STEPS / ramp_connections;
-                let ramp = step as f64 / RAMP_STEPS as f64;
+                let ramp = slow_start_ramp(0.0, since_change as f64 / ramp_connections as f64);
                 balancer.set_condition(index, Condition { ramp, ..healthy });
             }
             Some(Change::Join { index, .. }) => balancer.set_condition(index, healthy),
