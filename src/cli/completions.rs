@@ -23,7 +23,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "hrw-proxy",
         &mut script,
     );
-    // For bash it spells the hyphen in our name in two ways, so that no subcommand's case matches.
+    // The bash generator escapes the hyphen in our name in two different ways, which breaks completion.
     let script = String::from_utf8(script)?.replace("hrw__subcmd__proxy", "hrw__proxy");
     Ok(io::stdout().write_all(script.as_bytes())?)
 }

@@ -16,7 +16,8 @@ pub enum Address {
     Unix(PathBuf),
 }
 
-/// A well-formed DNS name, in lower case.
+/// A well-formed DNS name, in lower case. With a dot at its end it is absolute: no search domain is
+/// added to it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Host(String);
 
@@ -41,6 +42,29 @@ impl Host {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    pub fn without_final_dot(&self) -> &str {
+        self.0.trim_end_matches('.')
+    }
+
+    pub fn is_absolute(&self) -> bool {
+        self.0.ends_with('.')
+    }
+
+    pub fn to_absolute(&self) -> Self {
+        Self(format!("{}.", self.without_final_dot()))
+    }
+}
+
+impl Address {
+    /// The same text for every way to write this address. Discovered backends are named by it, so
+    /// a change here moves keys.
+    pub fn plain_spelling(&self) -> String {
+        match self {
+            Self::Host(host, port) => format!("{}:{port}", host.without_final_dot()),
+            _ => self.to_string(),
+        }
+    }
 }
 
 impl FromStr for Host {
@@ -53,7 +77,8 @@ impl FromStr for Host {
             (1..=63).contains(&label.len()) && label.bytes().all(allowed)
         };
         if name.len() > 253 || !name.split('.').all(is_label) {
-            let problem = "is not a host name; use only letters, digits, hyphens and dots";
+            let problem =
+                "is not a host name; use only letters, digits, hyphens, underscores and dots";
             Err(AddressError::new(text, problem))
         } else if name
             .bytes()

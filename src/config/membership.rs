@@ -1,16 +1,17 @@
 //! A pool's `backends`, `discover` and `tiers`, checked against each other.
 
-use ahash::AHashSet;
+use std::ops::Range;
+
 use toml::Spanned;
 
 use super::backend::{BackendTable, DiscoveryTable, TierTable};
 use super::{Backend, Discovery, Problem};
-use crate::placement::{Ranking, Tier};
+use crate::placement::{Member, Ranking, RankingError, Tier, Weight};
 
 /// The most backends in one pool.
 pub const MAX_BACKENDS: usize = 100_000;
 
-/// `refuse` words a problem that is the whole pool's and no one entry's.
+/// `refuse` makes the error for a problem of the whole pool, rather than of one entry.
 pub(super) fn validate(
     backends: Vec<Spanned<BackendTable>>,
     discover: Vec<Spanned<DiscoveryTable>>,
@@ -28,31 +29,55 @@ pub(super) fn validate(
         )));
     }
 
-    let mut tier_names = AHashSet::new();
-    let tiers = each(tiers, |table| {
-        let tier = Tier::from(table);
-        unique(&mut tier_names, &tier.name, "tier").map(|()| tier)
-    })?;
-    let mut names = AHashSet::new();
-    let backends = each(backends, |table| {
-        let backend = table.validate()?;
-        unique(&mut names, &backend.member.name, "backend")?;
-        in_tier(&tier_names, backend.member.tier.as_ref()).map(|()| backend)
-    })?;
-    let discover = each(discover, |table| {
-        let source = table.validate()?;
-        in_tier(&tier_names, source.tier.as_ref()).map(|()| source)
-    })?;
-    let members = backends
-        .iter()
-        .map(|backend| backend.member.clone())
-        .collect();
-    let ranking =
-        Ranking::new(members, tiers).map_err(|error| refuse(&format!("is invalid: {error}")))?;
+    let (backend_spans, source_spans) = (spans(&backends), spans(&discover));
+    let tier_spans = spans(&tiers);
+    let tiers = each(tiers, |table| Ok(Tier::from(table)))?;
+    let backends = each(backends, BackendTable::validate)?;
+    let discover = each(discover, DiscoveryTable::validate)?;
+
+    let rank = |members: Vec<Member>, member_spans: &[Range<usize>]| {
+        Ranking::new(members.clone(), tiers.clone()).map_err(|error| {
+            let members = members.iter().map(|member| &member.name).zip(member_spans);
+            let tiers = tiers.iter().map(|tier| &tier.name).zip(&tier_spans);
+            let span = match &error {
+                RankingError::DuplicateTier(name) => nth_named(1, name, tiers),
+                RankingError::DuplicateMember(name) => nth_named(1, name, members),
+                RankingError::UnknownTier { member, .. } | RankingError::MissingTier(member) => {
+                    nth_named(0, member, members)
+                }
+            };
+            match span {
+                Some(span) => Problem::at(span, error.to_string()),
+                None => refuse(&format!("is invalid: {error}")),
+            }
+        })
+    };
+    let members = backends.iter().map(|backend| backend.member.clone());
+    let ranking = rank(members.collect(), &backend_spans)?;
+    // A source's tier is checked now, on one member that stands for those that it will find.
+    let examples = discover.iter().zip(1..).map(|(source, number)| Member {
+        name: format!("{} (discover entry {number})", source.query.name().as_str()),
+        weight: Weight::ONE,
+        tier: source.tier.clone(),
+    });
+    rank(examples.collect(), &source_spans)?;
     Ok((backends, discover, ranking))
 }
 
-/// Validates each entry of a list, and blames the entry's own line for an error.
+fn spans<Entry>(entries: &[Spanned<Entry>]) -> Vec<Range<usize>> {
+    entries.iter().map(Spanned::span).collect()
+}
+
+fn nth_named<'a>(
+    index: usize,
+    name: &str,
+    entries: impl Iterator<Item = (&'a String, &'a Range<usize>)>,
+) -> Option<Range<usize>> {
+    let (_, span) = entries.filter(|(other, _)| *other == name).nth(index)?;
+    Some(span.clone())
+}
+
+/// Validates each entry of a list, and reports an error at the entry's own line.
 fn each<Entry, Valid>(
     entries: Vec<Spanned<Entry>>,
     mut validate: impl FnMut(Entry) -> Result<Valid, String>,
@@ -62,23 +87,4 @@ fn each<Entry, Valid>(
         validate(entry.into_inner()).map_err(|message| Problem::at(span, message))
     };
     entries.into_iter().map(validate).collect()
-}
-
-fn unique(seen: &mut AHashSet<String>, name: &str, kind: &str) -> Result<(), String> {
-    match seen.insert(name.into()) {
-        true => Ok(()),
-        false => Err(format!(
-            "duplicate {kind} name {name:?}; give each {kind} a name of its own"
-        )),
-    }
-}
-
-fn in_tier(tiers: &AHashSet<String>, tier: Option<&String>) -> Result<(), String> {
-    match tier {
-        Some(tier) if !tiers.contains(tier) => Err(format!(
-            "there is no tier {tier:?}; add it to the pool's `tiers`"
-        )),
-        None if !tiers.is_empty() => Err("the pool has tiers; add `tier` to this entry".into()),
-        _ => Ok(()),
-    }
 }

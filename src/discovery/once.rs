@@ -1,27 +1,42 @@
-//! A pool's members for the commands that run without a proxy.
+//! A pool's members, for the commands that run without a proxy.
 
 use std::io;
 use std::sync::Arc;
 
-use super::{DnsCache, look_up};
-use crate::config::{Backend, Config};
+use super::answer::LookupError;
+use super::{DnsCache, Resolver, Round, Scope};
+use crate::config::{Backend, Config, Host};
 use crate::placement::Ranking;
 
-/// The listed and discovered backends of the pool `name`, and their ranking.
-pub fn members_now(config: &Config, name: &str) -> io::Result<(Vec<Backend>, Ranking)> {
+const LOOKUPS_AT_ONCE: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MembersError {
+    #[error("cannot resolve {}: {}", .0.as_str(), .1)]
+    Unresolved(Host, LookupError),
+    #[error("cannot ask DNS: {0}")]
+    Runtime(#[from] io::Error),
+}
+
+/// The listed and discovered backends of the pool `name`, and their ranking. Every source must
+/// answer, since what holds for a part of a fleet is wrong for the whole.
+pub fn members_now(config: &Config, name: &str) -> Result<(Vec<Backend>, Ranking), MembersError> {
     let mut config = config.clone();
     config.pools.retain(|other, _| other == name);
-    let mut pool = crate::config::Pool::clone(&config.pools[name]);
-    pool.rules.mode = crate::placement::Mode::Pinned;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let config = Arc::new(config);
+    let resolver = Arc::new(Resolver::new(LOOKUPS_AT_ONCE));
     let mut cache = DnsCache::default();
-    let answers = runtime.block_on(look_up(Arc::new(config.clone()), cache.clone(), 16, None));
+    let round = Round::new(&resolver, &config, &cache, Scope::Sources);
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let mut answers = runtime.enable_all().build()?.block_on(round.run());
+
+    // The proxy leaves such a record out too.
+    let is_fatal = |error: &LookupError| !matches!(error, LookupError::UnusableTarget(_));
+    let mut failures = std::mem::take(&mut answers.failures).into_iter();
     cache.update(answers, &config);
-    let list = cache.member_list(&pool).ok_or_else(|| {
-        let name = cache.awaited_by(&pool).map_or("", |name| name.as_str());
-        io::Error::other(format!("cannot resolve {name}"))
-    })?;
-    Ok((list.backends, list.ranking))
+    let is_unanswered = |name: &Host| !cache.services.contains_key(name);
+    match failures.find(|(name, error)| is_fatal(error) || is_unanswered(name)) {
+        Some((name, error)) => Err(MembersError::Unresolved(name, error)),
+        None => Ok(cache.members(&config.pools[name])),
+    }
 }

@@ -1,100 +1,68 @@
 //! The main loop: it waits for signals, the watched file, DNS rounds and the time to stop.
 
 use std::future::pending;
-use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::Server;
+use super::apply::{Next, ReloadCause};
 use super::channel::UpgradeChannel;
 use super::signals::{CommandSignals, StopSignals};
 use super::stopping::Stage;
-use crate::discovery::look_up;
 use crate::proxy::Stop;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 const STOPPING_INTERVAL: Duration = Duration::from_millis(10);
-
-/// Work during which the main loop heeds only the signals to stop, because it waits for DNS or for
-/// another process.
-#[derive(Clone, Copy)]
-enum Job {
-    Reload,
-    Upgrade,
-    FollowSuccessor,
-}
 
 impl Server {
     /// Returns when the process should exit.
     pub(super) async fn control(mut self, mut stop: StopSignals, mut commands: CommandSignals) {
         let mut stage = Stage::Serving;
         let mut successor = None::<UpgradeChannel>;
-        let mut lookups = JoinSet::new();
-        let [mut last_lookup, mut last_watch, mut last_tick] = [Instant::now(); 3];
-        let mut next_job = None;
+        let [mut last_watch, mut last_tick] = [Instant::now(); 2];
+        self.lookups.refreshed = Instant::now();
         loop {
-            if let Some(job) = next_job.take() {
-                let work = async {
-                    match job {
-                        Job::Reload => _ = self.reload().await,
-                        Job::FollowSuccessor => return self.follow_successor().await,
-                        Job::Upgrade => {
-                            if let Some(channel) = self.upgrade(stage).await {
-                                successor = Some(channel);
-                                stage = self.stop_accepting(Stop::HandOver);
-                                next_job = Some(Job::FollowSuccessor);
-                            }
+            let next_refresh = self.lookups.refreshed + self.config.dns.refresh;
+            let is_idle = self.lookups.is_idle();
+            let next = tokio::select! {
+                () = stop.recv() => self.told_to_stop(&mut stage),
+                _ = commands.reload.recv() => self.begin_reload(ReloadCause::Operator),
+                _ = commands.reopen_log.recv() => {
+                    self.reopen_access_log();
+                    Next::Continue
+                }
+                _ = commands.upgrade.recv() => tokio::select! {
+                    upgraded = self.upgrade(stage) => match upgraded {
+                        Some(channel) => {
+                            successor = Some(channel);
+                            stage = self.stop_accepting(Stop::HandOver);
+                            self.begin_reload(ReloadCause::Successor)
                         }
-                    }
-                    true
-                };
-                tokio::select! {
-                    biased;
-                    may_go_on = work => if !may_go_on {
-                        return;
+                        None => Next::Continue,
                     },
-                    // Dropping an upgrade kills the new process.
-                    () = stop.recv() => {
-                        let Some(next) = self.told_to_stop(stage) else { return };
-                        stage = next;
-                        match job {
-                            // Pinned connections must follow the successor for as long as they last.
-                            Job::FollowSuccessor => next_job = Some(job),
-                            Job::Reload => tracing::warn!("told to stop; the reload is abandoned"),
-                            Job::Upgrade => {}
-                        }
-                    }
-                }
-                continue;
-            }
-            tokio::select! {
-                () = stop.recv() => match self.told_to_stop(stage) {
-                    Some(next) => stage = next,
-                    None => return,
+                    // Dropping the attempt kills the new process.
+                    () = stop.recv() => self.told_to_stop(&mut stage),
                 },
-                _ = commands.reload.recv() => next_job = Some(Job::Reload),
-                _ = commands.reopen_log.recv() => self.reopen_access_log(),
-                _ = commands.upgrade.recv() => next_job = Some(Job::Upgrade),
                 notified = notice_from(&mut successor) => match notified {
-                    true => next_job = Some(Job::FollowSuccessor),
-                    false => successor = None,
+                    true => self.begin_reload(ReloadCause::Successor),
+                    false => {
+                        successor = None;
+                        Next::Continue
+                    }
                 },
-                () = sleep_until(last_lookup + self.config.dns.refresh), if lookups.is_empty() => {
-                    let (config, known) = (Arc::clone(&self.config), self.dns.clone());
-                    lookups.spawn(look_up(config, known, self.budget.lookups, None));
+                () = sleep_until(next_refresh), if is_idle => {
+                    self.begin_refresh();
+                    Next::Continue
                 }
-                Some(answers) = lookups.join_next() => {
-                    self.apply_answers(answers.unwrap_or_default());
-                    last_lookup = Instant::now();
-                }
+                (answers, purpose) = self.lookups.finished() => self.apply_answers(answers, purpose),
                 // While stopping too: pinned connections must follow the file for as long as they last.
                 () = sleep_until(last_watch + WATCH_INTERVAL), if self.config.process.watch => {
-                    if self.source.has_changed() {
-                        next_job = Some(Job::Reload);
-                    }
                     last_watch = Instant::now();
+                    match self.source.has_changed() {
+                        true => self.begin_reload(ReloadCause::Operator),
+                        false => Next::Continue,
+                    }
                 }
                 () = sleep_until(last_tick + STOPPING_INTERVAL), if stage != Stage::Serving => {
                     match self.advance(stage, successor.is_some()) {
@@ -102,7 +70,11 @@ impl Server {
                         None => break,
                     }
                     last_tick = Instant::now();
+                    Next::Continue
                 }
+            };
+            if next == Next::Exit {
+                return;
             }
         }
         self.close_admin();

@@ -1,6 +1,6 @@
 //! The process's life: start, reload, upgrade, drain.
 //!
-//! All of it runs on the main thread, with probes, DNS and the admin port. Workers only relay.
+//! All of it runs on the main thread, with probes and the admin port. Workers only relay.
 
 mod apply;
 mod channel;
@@ -9,6 +9,7 @@ mod descriptors;
 mod error;
 mod install;
 mod listeners;
+mod lookups;
 mod port;
 mod signals;
 mod source;
@@ -27,13 +28,14 @@ pub use error::FatalError;
 pub use source::{Overrides, Source};
 
 use crate::config::Config;
-use crate::discovery::DnsCache;
+use crate::discovery::{DnsCache, Resolver};
 use crate::proxy::{Listener, Proxy, Workers};
 use crate::telemetry::log;
 use crate::telemetry::process::{COUNTERS, VERSION};
 use channel::UpgradeChannel;
 use descriptors::Budget;
 use error::ServerError;
+use lookups::Lookups;
 use port::{Inherited, Port};
 use signals::{CommandSignals, StopSignals};
 
@@ -43,6 +45,8 @@ struct Server {
     proxy: Arc<Proxy>,
     budget: Budget,
     dns: DnsCache,
+    resolver: Arc<Resolver>,
+    lookups: Lookups,
     /// By configured address, as are the ports. During a drain the ports close and these stay.
     listeners: BTreeMap<SocketAddr, Arc<Listener>>,
     ports: BTreeMap<SocketAddr, Port>,
@@ -96,9 +100,9 @@ impl Startup {
         let _log = log::install(&self.config.log).map_err(ServerError::Resources)?;
         let served = self.runtime.block_on(async {
             let mut stop = StopSignals::install().map_err(ServerError::Resources)?;
-            let (mut server, workers) = Server::new(source, Arc::clone(&self.config))?;
+            let (mut server, workers) = Server::new(source, self.config)?;
             tokio::select! {
-                applied = server.apply(self.config, &mut self.inherited) => applied?,
+                started = server.start(&mut self.inherited) => started?,
                 () = stop.recv() => return Ok(()),
             }
             self.inherited.close_unused(server.predecessor.is_some());
@@ -125,6 +129,8 @@ impl Server {
             proxy: Arc::new(proxy),
             budget,
             dns: DnsCache::default(),
+            resolver: Arc::new(Resolver::new(budget.lookups)),
+            lookups: Lookups::new(),
             listeners: BTreeMap::new(),
             ports: BTreeMap::new(),
             admin: None,

@@ -76,7 +76,7 @@ impl Source {
         self.peek()
     }
 
-    /// Reads the configuration, and leaves a change to it still to be noticed.
+    /// Reads the configuration without recording that, so [`Self::has_changed`] is not affected.
     pub(super) fn peek(&self) -> Result<Config, ConfigError> {
         let mut config = match &self.kind {
             Kind::Flags(text) => Config::parse(text, Origin::Flags)?,

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sd_notify::NotifyState;
 use tokio::time::Instant;
 
+use super::apply::Next;
 use super::channel::UpgradeChannel;
 use super::{Server, notify_systemd};
 use crate::proxy::Stop;
@@ -12,28 +13,26 @@ use crate::proxy::Stop;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Serving,
-    /// Not ready, but accepting until then, for load balancers that are slow to notice.
+    /// Not ready, but accepting until this time, for load balancers that are slow to notice.
     Leaving(Instant),
-    /// Open connections have until then.
+    /// Not accepting. Connections still open at this time are reset.
     Draining(Instant),
 }
 
 impl Server {
-    /// The next stage, or `None` to exit now.
-    pub(super) fn told_to_stop(&self, stage: Stage) -> Option<Stage> {
+    /// The first signal begins a drain, and the second ends it.
+    pub(super) fn told_to_stop(&self, stage: &mut Stage) -> Next {
         let open = self.proxy.limiter.counts().open;
         if self.proxy.draining.swap(true, Relaxed) {
             tracing::warn!(open, "told to stop again; resetting open connections");
-            return None;
+            return Next::Exit;
         }
         tracing::info!(open, "draining; a second signal stops at once");
-        if stage != Stage::Serving {
-            return Some(stage);
+        if *stage == Stage::Serving {
+            notify_systemd(&[NotifyState::Stopping]);
+            *stage = Stage::Leaving(Instant::now() + self.config.process.drain_delay);
         }
-        notify_systemd(&[NotifyState::Stopping]);
-        Some(Stage::Leaving(
-            Instant::now() + self.config.process.drain_delay,
-        ))
+        Next::Continue
     }
 
     /// Does what is due, and returns the next stage, or `None` when the drain is over.

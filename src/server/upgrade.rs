@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use command_fds::{CommandFdExt, FdMapping};
 use sd_notify::NotifyState;
@@ -18,9 +18,8 @@ use socket2::Socket;
 use super::channel::UpgradeChannel;
 use super::stopping::Stage;
 use super::{Server, notify_systemd};
-use crate::config::{Host, Pool};
-use crate::discovery::DnsCache;
-use crate::placement::Mode;
+use crate::config::Host;
+use crate::discovery::{DnsCache, Scope};
 use crate::telemetry::process::COUNTERS;
 
 const FIRST_PASSED_DESCRIPTOR: i32 = 3;
@@ -36,15 +35,15 @@ enum UpgradeError {
     Stopping,
     #[error(
         "{} does not resolve now, and a new process would lack backends that this one has; mend \
-         DNS, or take the name out of the file", .0.as_str()
+         DNS, or take the name out of the file", .0.without_final_dot()
     )]
     Unresolved(Host),
     #[error("cannot run {program:?}: {error}")]
     Spawn { program: OsString, error: io::Error },
     #[error("the new process ended before it was ready; its own message is above")]
     Ended,
-    #[error("the new process was not ready within 30 s")]
-    TimedOut,
+    #[error("the new process was not ready within {} s", .0.as_secs())]
+    TimedOut(Duration),
 }
 
 /// Killed and reaped if it is dropped before it is ready.
@@ -59,19 +58,6 @@ impl Drop for StartingProcess {
 }
 
 impl Server {
-    /// Loads the file that the new process has loaded. Returns whether the drain may go on: pinned
-    /// connections that cannot follow could write to one home while new ones read from another.
-    pub(super) async fn follow_successor(&mut self) -> bool {
-        let is_pinned = |pool: &Arc<Pool>| pool.rules.mode == Mode::Pinned;
-        let may_go_on = self.reload().await || !self.config.pools.values().any(is_pinned);
-        if !may_go_on {
-            tracing::warn!(
-                "pinned pools cannot follow the new process; resetting open connections"
-            );
-        }
-        may_go_on
-    }
-
     /// Returns the channel to the new process, if one has taken over.
     pub(super) async fn upgrade(&self, stage: Stage) -> Option<UpgradeChannel> {
         let started = match stage {
@@ -97,21 +83,25 @@ impl Server {
         if std::process::id() == 1 {
             return Err(UpgradeError::InitProcess);
         }
+        let began = Instant::now();
         self.check_names().await?;
+        // The new process looks up the same names before it is ready.
+        let timeout = START_TIMEOUT + 2 * began.elapsed();
         // In the file's order, which is how sockets bound to port 0 are told apart.
         let listeners = self.config.listeners.iter();
         let ports = listeners.filter_map(|listener| self.ports.get(&listener.address));
         let ports = ports.chain(self.admin.iter().map(|(_, port)| port));
-        run_again(ports.map(|port| &port.socket)).await
+        run_again(ports.map(|port| &port.socket), timeout).await
     }
 
     /// A new process has only what DNS says now, and must not lose backends that this one has.
     async fn check_names(&self) -> Result<(), UpgradeError> {
-        // A file that this version cannot read may be meant for the new one.
+        // A file that this version refuses may be valid for the new one, so that is no reason to stop.
         let config = (self.source.peek()).map_or_else(|_| Arc::clone(&self.config), Arc::new);
+        let answers = self.round(&config, Scope::All).run().await;
         let mut fresh = DnsCache::default();
-        fresh.update(self.look_up_new(&config, &fresh).await, &config);
-        if let Some(name) = self.dns.forgotten_by(&fresh, &config) {
+        fresh.update(answers.clone(), &config);
+        if let Some(name) = self.dns.lost_in(&fresh, answers, &config) {
             return Err(UpgradeError::Unresolved(name));
         }
         let topology = self.proxy.topology.load();
@@ -126,6 +116,7 @@ impl Server {
 /// Runs this process's command line again, and waits until the new process accepts clients.
 async fn run_again(
     sockets: impl Iterator<Item = &Socket>,
+    timeout: Duration,
 ) -> Result<(u32, UpgradeChannel), UpgradeError> {
     // By the name that it was started with: the running binary's own path leads to the old file.
     let mut arguments = std::env::args_os();
@@ -136,10 +127,10 @@ async fn run_again(
         spawn(command, sockets).map_err(|error| UpgradeError::Spawn { program, error })?;
 
     let (pid, mut starting) = (child.id(), StartingProcess(Some(child)));
-    match tokio::time::timeout(START_TIMEOUT, channel.notified()).await {
+    match tokio::time::timeout(timeout, channel.notified()).await {
         Ok(true) => starting.0 = None,
         Ok(false) => return Err(UpgradeError::Ended),
-        Err(_) => return Err(UpgradeError::TimedOut),
+        Err(_) => return Err(UpgradeError::TimedOut(timeout)),
     }
     Ok((pid, channel))
 }

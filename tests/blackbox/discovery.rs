@@ -1,4 +1,11 @@
-//! Backends' addresses, and DNS. Every test names its own server, so no query leaves loopback.
+//! Backends' addresses, and DNS. Every test names its own server or has a network of its own, so no
+//! query leaves loopback.
+
+mod identity;
+mod name_server;
+mod namespace;
+mod servers;
+mod system;
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
@@ -275,4 +282,22 @@ fn an_upgrade_waits_for_a_pinned_pools_new_source() {
     dns.serve(&service("pod.test", &backend, 0, 1));
     proxy.upgrade();
     proxy.wait_for_metric("hrw_pool_backends", &[], 2.0);
+}
+
+#[test]
+fn a_new_answer_rebuilds_only_the_pools_that_use_it() {
+    let backend = Mock::named("a");
+    let mut dns = Dns::start(&[]);
+    // This pool warns each time that its members are worked out.
+    let doubled =
+        "{ name = 'x', address = '127.0.0.1:1' }, { name = 'y', address = '127.0.0.1:1' }";
+    let config = (Config::bounded().pool(SRV))
+        .set("pool.other", "mode = 'pinned'")
+        .set("pool.other", format!("backends = [{doubled}]"));
+    let proxy = Proxy::start(dns.add_to(config));
+    dns.serve(&service("pod.test", &backend, 0, 1));
+    proxy.wait_for_metric("hrw_pool_backends", &[("pool", "cache")], 1.0);
+    proxy.signal(Signal::TERM);
+    proxy.wait_for_exit();
+    assert_eq!(proxy.log().matches("same address").count(), 1);
 }

@@ -19,7 +19,7 @@ pub struct Capacity {
 pub fn capacity(text: &str) -> Result<Capacity, &'static str> {
     let (name, size) = text.rsplit_once('=').unwrap_or((text, text));
     let has_unit = size.contains(char::is_alphabetic);
-    // A bare number is in some large unit of the operator's, so its fraction counts.
+    // A number without a unit is read as megabytes, so that a fraction such as 1.5 is not lost.
     let size = if has_unit {
         size.trim().to_owned()
     } else {
