@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.child {
-        Some(config) => demo::be_the_proxy(&config),
+        Some(config) => demo::run_child_proxy(&config),
         None => demo::run(Options {
             stay: args.stay,
             length: Duration::from_secs(args.seconds),

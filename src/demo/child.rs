@@ -43,7 +43,7 @@ pub struct ChildProxy {
 
 /// Runs the proxy in the child process. It exits when standard input closes, which happens however
 /// the demo ends, even by SIGKILL.
-pub fn be_the_proxy(config: &Table) -> anyhow::Result<()> {
+pub fn run_child_proxy(config: &Table) -> anyhow::Result<()> {
     std::thread::Builder::new().spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(0);

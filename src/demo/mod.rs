@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
-pub use child::be_the_proxy;
+pub use child::run_child_proxy;
 
 use crate::placement::{Member, Ranking, Weight};
 use chart::Row;
