@@ -5,6 +5,7 @@ mod identity;
 mod name_server;
 mod namespace;
 mod servers;
+mod slow;
 mod system;
 
 use std::io::Write;

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::process::Command;
 
-use super::{Config, Process, free_address, program};
+use super::{Config, Process, eventually, eventually_some, free_address, program};
 
 /// dnsmasq. `kill`, `freeze` and `thaw` come from [`Process`].
 pub struct Dns {
@@ -35,8 +35,15 @@ impl Dns {
             .arg(format!("--listen-address={}", address.ip()))
             .arg(format!("--port={}", address.port()))
             .args(records.iter().map(|record| format!("--{record}")));
-        let process = Process::spawn(&mut command);
-        process.wait_for_log("started");
+        // After a restart the port can still be taken for a moment, and dnsmasq then exits.
+        let process = eventually_some("dnsmasq gets its port", || {
+            let process = Process::spawn(&mut command);
+            let has_started = || process.log().contains("started");
+            eventually("dnsmasq starts or exits", || {
+                has_started() || process.exited().is_some()
+            });
+            has_started().then_some(process)
+        });
         Self { address, process }
     }
 
