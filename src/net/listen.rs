@@ -31,10 +31,33 @@ pub fn listen(socket: &Socket) -> io::Result<()> {
     socket.listen(i32::MAX)
 }
 
-/// Sets what every relayed TCP socket needs. Accepted sockets inherit it from their listener.
+/// Sets what every relayed TCP socket needs. On Linux, accepted sockets inherit it from their
+/// listener.
 pub fn prepare_for_relay(socket: &Socket) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
     socket.set_linger(Some(Duration::ZERO))
+}
+
+/// Prepares a listener's clients for the relay where they do not inherit that, as under gVisor. Only
+/// the first is examined, so it costs no system call for each client elsewhere.
+#[derive(Default)]
+pub struct ClientOptions {
+    inherited: Option<bool>,
+}
+
+impl ClientOptions {
+    pub fn apply(&mut self, client: &Socket) {
+        let is_prepared = || {
+            client
+                .linger()
+                .is_ok_and(|linger| linger == Some(Duration::ZERO))
+                && client.tcp_nodelay().unwrap_or(false)
+        };
+        if !*self.inherited.get_or_insert_with(is_prepared) {
+            // It fails only if the client has gone, which the first read reports.
+            let _ = prepare_for_relay(client);
+        }
+    }
 }
 
 pub struct Acceptor(AsyncFd<Socket>);
@@ -62,6 +85,11 @@ impl Acceptor {
                 }
             }
         }
+    }
+
+    /// How many clients are waiting to be accepted, where the system says.
+    pub fn queue_length(&self) -> u64 {
+        system::queue_length(self.0.get_ref()).unwrap_or(0).into()
     }
 
     /// A client that is already queued.

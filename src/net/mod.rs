@@ -9,6 +9,6 @@ mod system;
 
 pub use dial::{DialError, Dialed, dial, dial_fresh};
 pub use endpoint::Endpoint;
-pub use listen::{Acceptor, bind, listen, prepare_for_relay};
+pub use listen::{Acceptor, ClientOptions, bind, listen, prepare_for_relay};
 pub use spares::Spares;
 pub use stream::{Closed, Direction};

@@ -76,13 +76,12 @@ mod imp {
         }
     }
 
-    /// How long the peer has been silent, if it is leaving retransmissions or window probes unanswered.
     #[expect(unsafe_code, reason = "no crate wraps this option")]
-    pub fn unanswered_for(socket: &Socket) -> Option<Duration> {
+    fn tcp_info(socket: &Socket) -> Option<libc::tcp_info> {
         let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
         // SAFETY: `tcp_info` holds only integers, so zeros are valid. The descriptor is open while
         // `socket` is borrowed, and the call writes at most `length` bytes, which is that local's size.
-        let info = unsafe {
+        unsafe {
             let mut info: libc::tcp_info = std::mem::zeroed();
             let (descriptor, value) = (socket.as_raw_fd(), (&raw mut info).cast());
             let result = libc::getsockopt(
@@ -93,7 +92,17 @@ mod imp {
                 &raw mut length,
             );
             (result == 0).then_some(info)
-        }?;
+        }
+    }
+
+    /// For a listening socket, Linux reports the length of its queue in this field.
+    pub fn queue_length(listener: &Socket) -> Option<u32> {
+        Some(tcp_info(listener)?.tcpi_unacked)
+    }
+
+    /// How long the peer has been silent, if it is leaving retransmissions or window probes unanswered.
+    pub fn unanswered_for(socket: &Socket) -> Option<Duration> {
+        let info = tcp_info(socket)?;
         let silent_ms = info.tcpi_last_ack_recv.min(info.tcpi_last_data_recv);
         // Window probes can be minutes apart, and the answer to the latest may be on its way.
         (info.tcpi_retransmits > 0 || info.tcpi_probes > 1)
@@ -135,6 +144,10 @@ mod imp {
     /// Nothing announces an urgent byte here, so every socket is read until it would block.
     pub fn may_read_short(_: &AsyncFd<Socket>) -> bool {
         true
+    }
+
+    pub fn queue_length(_: &Socket) -> Option<u32> {
+        None
     }
 
     /// Here such a peer is left to the kernel's limit on retransmissions.

@@ -1,7 +1,7 @@
 //! The limits on client connections: on all of them, and on those still without a key.
 //!
 //! At a limit, accepting pauses and clients wait in the kernel's queue. Connections that never finish
-//! a header would keep it so, which is why the one that has waited longest is evicted.
+//! a header could keep it paused, so the one that has waited longest is evicted.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +17,8 @@ const GRACE: Duration = Duration::from_millis(250);
 pub struct ConnectionLimiter {
     state: Mutex<State>,
     changed: Notify,
+    /// Held by the acceptor that is next to get a place. Its waiters are served in order.
+    turn: tokio::sync::Mutex<()>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,11 +32,11 @@ pub struct Counts {
 #[derive(Default)]
 struct State {
     counts: Counts,
-    /// The waiting connections that have been read and found wanting, oldest first.
+    /// The connections whose first read did not hold a whole key, oldest first.
     late: BTreeMap<u64, (Instant, oneshot::Sender<()>)>,
     next_ticket: u64,
-    /// Whether an eviction has yet to make its room. Until it has, another would be one too many.
-    evicting: bool,
+    /// The ticket of the connection that was evicted for the client whose turn it is.
+    evicted: Option<u64>,
     last_eviction: Option<Instant>,
     /// Whether an acceptor is waiting for a change.
     held_back: bool,
@@ -49,20 +51,14 @@ impl State {
         has_room
     }
 
-    fn stop_waiting(&mut self) {
-        self.counts.waiting -= 1;
-        self.evicting = false;
-    }
-
     fn evict_one(&mut self, now: Instant) {
-        let Some(oldest) = self.late.first_entry().filter(|_| !self.evicting) else {
+        let Some(oldest) = self.late.first_entry().filter(|_| self.evicted.is_none()) else {
             return;
         };
         // In a flood there is no grace, or the queue would drain too slowly for those behind it.
         let flooded = self.last_eviction.is_some_and(|last| now < last + GRACE);
         if flooded || now >= oldest.get().0 + GRACE {
-            oldest.remove();
-            self.evicting = true;
+            self.evicted = Some(oldest.remove_entry().0);
             self.last_eviction = Some(now);
         }
     }
@@ -79,13 +75,19 @@ impl ConnectionLimiter {
         self.state.lock().counts
     }
 
-    /// Waits for room, then counts one connection as open and waiting.
+    /// Waits for room, then counts one connection as open and waiting. Listeners get places in turn,
+    /// and each call evicts at most one client.
     pub(super) async fn enter(&self) {
+        let _turn = self.turn.lock().await;
+        let mut is_first_try = true;
         loop {
             let changed = {
                 let mut state = self.state.lock();
                 if state.try_enter() {
                     return;
+                }
+                if std::mem::take(&mut is_first_try) {
+                    state.evicted = None;
                 }
                 state.evict_one(Instant::now());
                 state.held_back = true;
@@ -97,15 +99,13 @@ impl ConnectionLimiter {
     }
 
     pub(super) fn stop_waiting(&self) {
-        self.update(State::stop_waiting);
+        self.update(|state| state.counts.waiting -= 1);
     }
 
     pub(super) fn leave(&self, was_waiting: bool) {
         self.update(|state| {
             state.counts.open -= 1;
-            if was_waiting {
-                state.stop_waiting();
-            }
+            state.counts.waiting -= u64::from(was_waiting);
         });
     }
 
@@ -119,12 +119,14 @@ impl ConnectionLimiter {
                 .insert(state.next_ticket, (Instant::now(), evict));
             state.next_ticket
         });
-        let _late = Late {
+        let mut late = Late {
             limiter: self,
             ticket,
+            was_evicted: false,
         };
         // Dropping the sender is the signal.
         let _ = evicted.await;
+        late.mark_evicted();
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
@@ -140,11 +142,23 @@ impl ConnectionLimiter {
 struct Late<'a> {
     limiter: &'a ConnectionLimiter,
     ticket: u64,
+    was_evicted: bool,
+}
+
+impl Late<'_> {
+    fn mark_evicted(&mut self) {
+        self.was_evicted = true;
+    }
 }
 
 impl Drop for Late<'_> {
     fn drop(&mut self) {
-        self.limiter.state.lock().late.remove(&self.ticket);
+        let mut state = self.limiter.state.lock();
+        state.late.remove(&self.ticket);
+        // Its key came just as it was chosen, so it stays and another may be chosen instead.
+        if !self.was_evicted {
+            state.evicted.take_if(|ticket| *ticket == self.ticket);
+        }
     }
 }
 
@@ -167,7 +181,7 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_is_evicted_after_its_grace_and_the_next_only_once_it_has_left() {
+    fn the_oldest_is_evicted_after_its_grace_and_no_other_for_the_same_newcomer() {
         let start = Instant::now();
         let mut state = late_since(&[start; 2]);
         assert_eq!(left_after_evicting(&mut state, start + GRACE / 2), [0, 1]);
@@ -182,7 +196,7 @@ mod tests {
         let mut state = late_since(&[start, flood, calm]);
         for (now, left) in [(flood, &[1, 2][..]), (flood, &[2]), (calm, &[2])] {
             assert_eq!(left_after_evicting(&mut state, now), left);
-            state.evicting = false;
+            state.evicted = None;
         }
     }
 }

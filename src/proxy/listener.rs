@@ -13,15 +13,15 @@ use super::Proxy;
 use super::record::ConnectionRecord;
 use crate::config;
 use crate::key::canonical;
-use crate::net::{self, Acceptor};
+use crate::net::{self, Acceptor, ClientOptions};
 use crate::pool::{Pool, View};
 use crate::telemetry::Tally;
 use crate::telemetry::outcome::Rejected;
 
 /// More than the kernel queues by default. It bounds a sweep while clients keep coming.
 const MAX_SWEPT: usize = 8192;
-/// How long a closing port stays open for queued clients that find the limiter full. Until it closes,
-/// more join them, when a refusal would send them to another replica.
+/// How long a closing port stays open for queued clients that find the limiter full. It is short,
+/// because new clients keep joining the queue when a refusal would send them to another replica.
 const SWEEP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A port. It lasts as long as its address stays in the configuration.
@@ -46,6 +46,17 @@ impl Listener {
             if Arc::ptr_eq(&route, &self.route.load()) && pool.generation() == view.generation {
                 return (pool, view);
             }
+        }
+    }
+
+    fn count_unserved(&self, clients: u64) {
+        if clients > 0 {
+            self.rejected.add(Rejected::Shutdown, clients);
+            tracing::warn!(
+                listener = self.name,
+                clients,
+                "the port closed on clients that were waiting for a place under max_connections"
+            );
         }
     }
 }
@@ -77,35 +88,69 @@ pub async fn accept_clients(
     let mut early = queued()
         .inspect(|client| _ = net::prepare_for_relay(&client.0))
         .fuse();
-    let (stop, mut held) = loop {
-        let client = match early.next() {
+    let mut options = ClientOptions::default();
+    let mut held = Held {
+        listener: &listener,
+        client: None,
+    };
+    let stop = loop {
+        held.client = Some(match early.next() {
             Some(client) => client,
             None => tokio::select! {
                 biased;
-                stop = &mut stop => break (stop, None),
-                client = acceptor.accept() => client,
+                stop = &mut stop => break stop,
+                client = acceptor.accept() => {
+                    options.apply(&client.0);
+                    client
+                }
             },
-        };
+        });
         tokio::select! {
             biased;
-            () = proxy.limiter.enter() => dispatch(&proxy, &listener, client),
-            stop = &mut stop => break (stop, Some(client)),
+            () = held.serve(&proxy) => {}
+            stop = &mut stop => break stop,
         }
     };
     if stop == Ok(Stop::Close) {
         let sweep = async {
-            for client in held.take().into_iter().chain(queued()) {
-                proxy.limiter.enter().await;
-                dispatch(&proxy, &listener, client);
+            held.serve(&proxy).await;
+            for client in queued() {
+                options.apply(&client.0);
+                held.client = Some(client);
+                held.serve(&proxy).await;
             }
         };
         let _ = tokio::time::timeout(SWEEP_TIMEOUT, sweep).await;
+        // These are counted and not accepted, since systemd may hold the socket for the next process.
+        let unserved = acceptor.queue_length() + u64::from(held.client.take().is_some());
+        listener.count_unserved(unserved);
     }
     drop(acceptor);
     // A client that has been accepted cannot be handed over.
-    if let Some(client) = held {
-        proxy.limiter.enter().await;
-        dispatch(&proxy, &listener, client);
+    held.serve(&proxy).await;
+}
+
+/// A client that has been accepted and waits for a place. It is counted if it never gets one.
+struct Held<'a> {
+    listener: &'a Arc<Listener>,
+    client: Option<(Socket, SocketAddr)>,
+}
+
+impl Held<'_> {
+    /// Cancelling it keeps the client.
+    async fn serve(&mut self, proxy: &Arc<Proxy>) {
+        if self.client.is_some() {
+            proxy.limiter.enter().await;
+        }
+        if let Some(client) = self.client.take() {
+            dispatch(proxy, self.listener, client);
+        }
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.listener.count_unserved(self.client.is_some().into());
     }
 }
 

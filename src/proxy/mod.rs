@@ -22,6 +22,7 @@ pub use worker::{Worker, WorkerLimits, Workers};
 
 use crate::pool::{Pool, PoolContext};
 use crate::telemetry::access::AccessLog;
+use crate::telemetry::outcome::Rejected;
 
 /// What the workers, the admin port and the server share.
 pub struct Proxy {
@@ -39,6 +40,24 @@ pub struct Proxy {
 pub struct Topology {
     pub listeners: Vec<Arc<Listener>>,
     pub pools: Vec<Arc<Pool>>,
+    /// The listeners that the last reload removed.
+    pub removed_listeners: Vec<Arc<Listener>>,
+}
+
+impl Topology {
+    /// The listeners whose counts are reported. A removed one is among them until the next reload if
+    /// its closing cost any clients.
+    #[expect(dead_code)]
+    pub fn counted_listeners(&self) -> impl Iterator<Item = &Arc<Listener>> {
+        let removed = self.removed_listeners.iter().filter(|removed| {
+            removed.rejected.get(Rejected::Shutdown) > 0
+                && self
+                    .listeners
+                    .iter()
+                    .all(|listener| listener.name != removed.name)
+        });
+        self.listeners.iter().chain(removed)
+    }
 }
 
 impl Proxy {

@@ -5,7 +5,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::config::Limits;
 use crate::telemetry::process::open_descriptors;
 
-/// Linux's default ceiling, for when the hard limit is unlimited or absurd.
+/// Linux's default ceiling. Some container runtimes set a limit of a billion, which no host's memory
+/// could fill, so more than this is used only for an explicit `max_connections`.
 const MOST: u64 = 1 << 20;
 /// For systems that cannot say how many are open.
 const USUALLY_OPEN: u64 = 16;
@@ -33,8 +34,12 @@ pub struct Budget {
 impl Budget {
     /// Raises the soft limit as far as it goes, and divides it.
     pub fn plan(workers: usize) -> Self {
-        let (limit, workers) = (raise_limit(), workers as u64);
-        let fixed = open_descriptors().unwrap_or(USUALLY_OPEN) + workers * PER_WORKER + OCCASIONAL;
+        let open = open_descriptors().unwrap_or(USUALLY_OPEN);
+        Self::divide(raise_limit(), open, workers as u64)
+    }
+
+    fn divide(limit: u64, open: u64, workers: u64) -> Self {
+        let fixed = open + workers * PER_WORKER + OCCASIONAL;
         let spare = limit.saturating_sub(fixed);
         let admin_clients = (spare / 16).clamp(3, 64);
         let probes = (spare / 128).clamp(2, 512);
@@ -61,7 +66,9 @@ impl Budget {
             .saturating_sub(ports as u64 * PER_PORT)
             / 2)
         .max(1);
-        let wanted = asked.max_connections.map_or(possible, u64::from);
+        let wanted = asked
+            .max_connections
+            .map_or(possible.min(MOST / 2), u64::from);
         if wanted > possible {
             tracing::warn!(
                 "lowering limits.max_connections from {wanted} to {possible}, since each takes two of \
@@ -94,4 +101,18 @@ pub fn raise_limit() -> u64 {
         .is_ok()
     };
     higher.find(accepted).unwrap_or(current)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_of_a_billion_is_used_only_on_request() {
+        let budget = Budget::divide(1 << 30, USUALLY_OPEN, 8);
+        let mut limits = Limits::default();
+        assert_eq!(budget.connection_limits(limits, 1), (1 << 19, 1 << 18));
+        limits.max_connections = Some(2_000_000);
+        assert_eq!(budget.connection_limits(limits, 1).0, 2_000_000);
+    }
 }

@@ -48,10 +48,13 @@ impl Server {
         let pools = self.install_pools();
         self.leave_old_pools(&pools);
         let listeners = self.install_listeners(&pools, opened.clients);
-        let pools = pools.into_values().collect();
-        self.proxy
-            .topology
-            .store(Arc::new(Topology { listeners, pools }));
+        let mut removed_listeners = self.proxy.topology.load().listeners.clone();
+        removed_listeners.retain(|old| !listeners.iter().any(|new| Arc::ptr_eq(old, new)));
+        self.proxy.topology.store(Arc::new(Topology {
+            listeners,
+            pools: pools.into_values().collect(),
+            removed_listeners,
+        }));
         self.install_admin(opened.admin);
         self.proxy.review_connections();
     }

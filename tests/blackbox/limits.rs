@@ -1,5 +1,7 @@
 //! The limits that an operator sets, and those of the admin port.
 
+mod places;
+
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 

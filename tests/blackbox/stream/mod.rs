@@ -29,6 +29,7 @@ macro_rules! on_every_path {
 mod endings;
 mod failures;
 mod flow;
+mod linger;
 mod moves;
 mod reuse;
 mod timeouts;
