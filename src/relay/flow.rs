@@ -5,7 +5,8 @@ use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
 use super::Scratch;
-use super::pipe::Pipe;
+use super::backlog::Backlog;
+use super::scratch::BUFFER_BYTES;
 use crate::net::Endpoint;
 
 /// A read this large means a stream. Below it, copying costs less than splicing's extra call.
@@ -40,36 +41,6 @@ pub struct Flow {
     /// Whether the receiver refused the last write.
     blocked: bool,
     stream_credit: u8,
-}
-
-enum Backlog {
-    Bytes { bytes: Box<[u8]>, sent: usize },
-    Pipe(Pipe),
-}
-
-impl Backlog {
-    fn of(bytes: &[u8]) -> Option<Self> {
-        (!bytes.is_empty()).then(|| Self::Bytes {
-            bytes: bytes.into(),
-            sent: 0,
-        })
-    }
-
-    fn send(&mut self, to: &Endpoint) -> io::Result<usize> {
-        match self {
-            Self::Bytes { bytes, sent } => to
-                .try_send(&bytes[*sent..], false)
-                .inspect(|length| *sent += length),
-            Self::Pipe(pipe) => pipe.drain_into(to),
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        match self {
-            Self::Bytes { bytes, sent } => *sent == bytes.len(),
-            Self::Pipe(pipe) => pipe.is_empty(),
-        }
-    }
 }
 
 impl Flow {
@@ -165,6 +136,10 @@ impl Flow {
             let sent = unless_blocked(backlog.send(leg.to))?;
             self.blocked = sent == 0;
             *leg.moved += sent as u64;
+            // Or a few stalled receivers would end splicing for all of the worker's connections.
+            if self.blocked && scratch.is_out_of_pipes() {
+                backlog.give_back_pipe(scratch)?;
+            }
         }
         if let Some(Backlog::Pipe(pipe)) = self.backlog.take() {
             scratch.put_pipe(pipe);
@@ -186,9 +161,15 @@ impl Flow {
             let Some(mut pipe) = scratch.take_pipe() else {
                 return Poll::Ready(None);
             };
+            // The last pipe's bytes may have to move to memory, where a connection holds no more than this.
+            let most_bytes = if scratch.is_out_of_pipes() {
+                BUFFER_BYTES
+            } else {
+                TURN_BYTES
+            };
             // The pipe is empty, so "would block" is about the socket. A short splice says nothing:
             // tiny segments use up a pipe's slots long before its bytes.
-            let filled = pipe.fill_from(from, TURN_BYTES);
+            let filled = pipe.fill_from(from, most_bytes);
             if let Ok(length @ 1..) = filled {
                 self.backlog = Some(Backlog::Pipe(pipe));
                 return Poll::Ready(Some(length));

@@ -3,6 +3,7 @@
 //! A clean end is passed on as a half-close. A failure is passed on as a reset, but only once the
 //! other side has taken everything that came before it.
 
+mod backlog;
 mod flow;
 #[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
 mod pipe;

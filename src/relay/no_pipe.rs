@@ -23,6 +23,10 @@ impl Pipe {
         match *self {}
     }
 
+    pub fn take_bytes(&mut self, _: usize) -> io::Result<Option<Box<[u8]>>> {
+        match *self {}
+    }
+
     pub fn drain_into(&mut self, _: &Endpoint) -> io::Result<usize> {
         match *self {}
     }

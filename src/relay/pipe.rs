@@ -1,6 +1,7 @@
 //! A kernel pipe, through which `splice(2)` moves pages between sockets without copying them.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,7 @@ const CAPACITY_BYTES: usize = 256 << 10;
 const FLAGS: SpliceFlags = SpliceFlags::NONBLOCK;
 
 pub struct Pipe {
-    read: OwnedFd,
+    read: File,
     write: OwnedFd,
     held_bytes: usize,
     counts: Arc<PipeCounts>,
@@ -30,7 +31,7 @@ impl Pipe {
         fcntl_setpipe_size(&write, CAPACITY_BYTES)?;
         counts.open.fetch_add(1, Relaxed);
         Ok(Self {
-            read,
+            read: read.into(),
             write,
             held_bytes: 0,
             counts: Arc::clone(counts),
@@ -45,6 +46,17 @@ impl Pipe {
         let length = splice(from.socket(), None, &self.write, None, most_bytes, FLAGS)?;
         self.held_bytes += length;
         Ok(length)
+    }
+
+    /// Empties the pipe into memory, unless it holds more than `most_bytes`.
+    pub fn take_bytes(&mut self, most_bytes: usize) -> io::Result<Option<Box<[u8]>>> {
+        if self.held_bytes > most_bytes {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; self.held_bytes].into_boxed_slice();
+        self.read.read_exact(&mut bytes)?;
+        self.held_bytes = 0;
+        Ok(Some(bytes))
     }
 
     pub fn drain_into(&mut self, to: &Endpoint) -> io::Result<usize> {

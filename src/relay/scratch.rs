@@ -9,7 +9,7 @@ use crate::telemetry::outcome::Operation;
 use crate::telemetry::process::COUNTERS;
 
 /// Also the most that a connection holds for a slow receiver when it has no pipe.
-const BUFFER_BYTES: usize = 64 << 10;
+pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
 /// One worker's pipes, for the metrics.
 #[derive(Default)]
@@ -68,18 +68,20 @@ impl Scratch {
         }
     }
 
+    /// Whether every pipe that this worker may have is taken. Whoever took the last must not keep it.
+    pub(super) fn is_out_of_pipes(&self) -> bool {
+        self.idle_pipes.is_empty() && self.counts.open.load(Relaxed) >= self.max_pipes
+    }
+
     /// `None` when pipes have run short. The caller copies instead.
     pub(super) fn take_pipe(&mut self) -> Option<Pipe> {
-        if !self.idle_pipes.is_empty()
-            || self.refused
-            || self.counts.open.load(Relaxed) >= self.max_pipes
-        {
+        if !self.idle_pipes.is_empty() || self.refused || self.is_out_of_pipes() {
             return self.idle_pipes.pop();
         }
         let opened = Pipe::open(&self.counts).inspect_err(|error| {
             self.refused = true;
             COUNTERS.local_errors.add(Operation::Pipe, 1);
-            tracing::debug!(%error, "no pipe to be had; copying instead");
+            tracing::debug!(%error, "the system refused a pipe; copying instead");
         });
         opened.ok()
     }

@@ -99,22 +99,45 @@ fn running_out_of_descriptors_is_not_blamed_on_a_backend() {
     assert!(retries < 1000.0, "a busy loop: {retries} accepts");
 }
 
-#[test]
-fn running_out_of_ports_is_not_blamed_on_a_backend() {
+/// Runs the calling test again in a network namespace of its own, and says whether this is that run.
+fn is_in_own_network() -> bool {
     const INSIDE: &str = "IN_OWN_NETWORK";
-    // The range of ports belongs to a network namespace, so the test runs itself in a new one.
     if std::env::var_os(INSIDE).is_none() {
         let mut command = Command::new(program("unshare"));
         command.args(["--map-root-user", "--net"]).env(INSIDE, "1");
         command.arg(std::env::current_exe().unwrap());
         let inner = run(command.args(["--exact", std::thread::current().name().unwrap()]));
-        return assert!(inner.stdout.contains(" 1 passed"), "{inner:#?}");
+        assert!(inner.stdout.contains(" 1 passed"), "{inner:#?}");
+        return false;
     }
-    assert!(
-        run(Command::new(program("ip")).args(["link", "set", "lo", "up"]))
-            .status
-            .success()
-    );
+    let loopback = run(Command::new(program("ip")).args(["link", "set", "lo", "up"]));
+    assert!(loopback.status.success());
+    true
+}
+
+#[test]
+fn an_ipv6_backend_is_down_where_ipv6_is_off() {
+    if !is_in_own_network() {
+        return;
+    }
+    std::fs::write("/proc/sys/net/ipv6/conf/all/disable_ipv6", "1").unwrap();
+    let backend = Mock::named("b");
+    let config = (Config::bounded().backend("a", "[::1]:11211")).backend("b", backend.address);
+    let key = Homes::equal(&["a", "b"]).key_for(&["a"]);
+    // Found by probes alone, and by clients alone.
+    for (interval, clients) in [("1s", 0), ("1h", 3)] {
+        let proxy = Proxy::start(config.clone().health(format!("interval = '{interval}'")));
+        (0..clients).for_each(|_| assert_eq!(proxy.backend_of(&key), "b"));
+        assert!(proxy.wait_for_log("backend is down").contains("IPv6"));
+        assert_eq!(proxy.metric(LOCAL_ERRORS, &[]), 0.0);
+    }
+}
+
+#[test]
+fn running_out_of_ports_is_not_blamed_on_a_backend() {
+    if !is_in_own_network() {
+        return;
+    }
     std::fs::write("/proc/sys/net/ipv4/ip_local_port_range", "40000 40199").unwrap();
     let backend = Mock::named("a");
     let config = Config::bounded().health("eject_after = 1");
@@ -173,4 +196,54 @@ fn copying_takes_over_when_no_pipe_can_be_had() {
         other.expect_bytes(&bytes);
     });
     assert!(proxy.metric(LOCAL_ERRORS, &[("operation", "pipe")]) > 0.0);
+}
+
+#[test]
+fn splicing_goes_on_beside_more_stalled_readers_than_there_are_pipes() {
+    const STREAM_BYTES: usize = 16 << 20;
+    let (backend, bytes) = (Manual::start(), seeded_bytes(2, STREAM_BYTES));
+    let config = Config::bounded().process("workers = 1");
+    // So few descriptors leave the worker one pipe, as 128 workers would.
+    let launch = Launch::config(config.backend("a", backend.address));
+    let proxy = launch.under(&["prlimit", "--nofile=128"]).start();
+    let stalled = [(); 4].map(|()| {
+        let (client, mut server) = (proxy.connect("key"), backend.accept());
+        server
+            .set_write_timeout(Some(Duration::from_millis(100)))
+            .unwrap();
+        let mut sent = 0;
+        while let Ok(length @ 1..) = server.write(&bytes[sent..]) {
+            sent += length;
+        }
+        assert!(sent < STREAM_BYTES, "the reader never fell behind");
+        (client, server, sent)
+    });
+
+    let spliced = || proxy.metric("hrw_spliced_bytes_total", &[]);
+    let (before, mut client, mut server) = (spliced(), proxy.connect("key"), backend.accept());
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.send(&bytes));
+        client.expect_bytes(&bytes);
+    });
+    assert!(spliced() - before > STREAM_BYTES as f64 / 2.0);
+    assert_eq!(proxy.metric("hrw_pipes", &[]), 1.0);
+    for (mut client, _server, sent) in stalled {
+        client.expect_bytes(&bytes[..sent]);
+    }
+}
+
+#[test]
+fn every_one_of_many_workers_counts_its_bytes() {
+    let backend = Mock::named("a");
+    let proxy = Proxy::start(
+        Config::bounded()
+            .process("workers = 40")
+            .backend("a", backend.address),
+    );
+    let _clients = [(); 40].map(|()| proxy.greeted("key"));
+    assert_eq!(
+        proxy.metrics().values("hrw_worker_connections", &[]),
+        [1.0; 40]
+    );
+    proxy.wait_for_metric("hrw_backend_bytes_total", &[], 80.0);
 }
