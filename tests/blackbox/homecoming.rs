@@ -31,6 +31,33 @@ fn only_a_backend_that_gains_weight_on_the_others_starts_slowly() {
 }
 
 #[test]
+fn a_tier_that_gains_weight_starts_slowly_and_so_does_a_backend_that_changes_tier() {
+    let backend = Mock::named("any");
+    let tiered = |east: u32, west: u32, own_weights: u32, tier_of_c: &str| {
+        let tiers =
+            format!("[{{ name = 'east', weight = {east} }}, {{ name = 'west', weight = {west} }}]");
+        (Config::bounded().pool("slow_start = '1h'"))
+            .pool(format!("tiers = {tiers}"))
+            .backend_with(
+                "a",
+                backend.address,
+                format!("tier = 'east', weight = {own_weights}"),
+            )
+            .backend_with("b", backend.address, "tier = 'west'")
+            .backend_with("c", backend.address, format!("tier = '{tier_of_c}'"))
+    };
+    let proxy = Proxy::start(tiered(1, 1, 1, "west"));
+    let percent = || [0, 1, 2].map(|index| (ramp(&proxy, index) * 100.0) as u32);
+    // Neither of these moves a key.
+    proxy.reload(tiered(10, 10, 5, "west"));
+    assert_eq!(percent(), [100, 100, 100]);
+    proxy.reload(tiered(10, 40, 5, "west"));
+    assert_eq!(percent(), [100, 25, 25]);
+    proxy.reload(tiered(10, 40, 5, "east"));
+    assert_eq!(percent(), [100, 25, 5]);
+}
+
+#[test]
 fn a_backend_that_joins_under_load_starts_slowly_and_takes_no_other_keys() {
     let fleet = NamedFleet::start(&[("a", 1.0), ("b", 1.0), ("c", 1.0)]);
     let config = fleet.add_to(Config::bounded().pool("slow_start = '1h'"));

@@ -1,5 +1,8 @@
 //! Changing the configuration under open connections.
 
+mod other_pool;
+mod scale;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 

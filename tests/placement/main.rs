@@ -12,4 +12,5 @@ mod model;
 mod movement;
 mod overflow;
 mod ranking;
+mod reconfiguring;
 mod simulator;

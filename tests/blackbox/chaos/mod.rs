@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::rig::{Launch, Proxy, eventually_eq, header, try_connect};
+use crate::rig::{Launch, Proxy, eventually, header, try_connect};
 use exchange::{Condition, End, Report, play};
 use faults::Faults;
 use ledger::Ledger;
@@ -123,11 +123,12 @@ impl Run {
         self.ledger.audit();
     }
 
-    /// Waits until the proxy has as many descriptors as a new one with the same configuration.
+    /// Waits until the proxy has no more descriptors than a new one with the same configuration.
     fn settle(&self, descriptors: usize) -> Footprint {
         self.proxy.reload(self.faults.calm_config());
-        eventually_eq("the descriptors are given back", descriptors, || {
-            self.proxy.open_descriptors()
+        // The new one may have been counted with a file open that it was reading.
+        eventually("the descriptors are given back", || {
+            self.proxy.open_descriptors() <= descriptors
         });
         self.footprint()
     }
