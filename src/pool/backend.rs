@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 use enum_map::EnumMap;
+use tokio::sync::Notify;
 
 use crate::net::Direction;
 use crate::telemetry::Tally;
@@ -21,6 +22,9 @@ pub struct LiveBackend {
     pub(super) away: AtomicU32,
     failures_in_a_row: AtomicU32,
     answered: AtomicBool,
+    /// Since the last probe that they prompted.
+    hang_ups: AtomicU32,
+    hung_up: Notify,
     /// Each is made on first use, so that a large pool on many workers stays small.
     bytes: Box<[OnceLock<WorkerBytes>]>,
 }
@@ -34,6 +38,8 @@ impl LiveBackend {
             away: AtomicU32::new(0),
             failures_in_a_row: AtomicU32::new(0),
             answered: AtomicBool::new(false),
+            hang_ups: AtomicU32::new(0),
+            hung_up: Notify::new(),
             bytes: (0..workers).map(|_| OnceLock::new()).collect(),
         }
     }
@@ -55,6 +61,21 @@ impl LiveBackend {
         if self.failures_in_a_row.load(Relaxed) != 0 {
             self.forget_failures();
         }
+    }
+
+    /// Says that it ended a connection having said little or nothing, as a server at its connection
+    /// limit does. A client may have provoked that, so a few of these only prompt a probe.
+    pub fn report_hang_up(&self) {
+        self.hang_ups.fetch_add(1, Relaxed);
+        self.hung_up.notify_one();
+    }
+
+    /// Waits until `count` hang-ups have been reported, and starts counting again.
+    pub(super) async fn hang_ups(&self, count: u32) {
+        while self.hang_ups.load(Relaxed) < count {
+            self.hung_up.notified().await;
+        }
+        self.hang_ups.store(0, Relaxed);
     }
 
     /// Returns how many there have been in a row.

@@ -6,6 +6,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::counts::BATCH;
 use super::health::{Health, Ramp};
+use super::probe::Habits;
 use super::view::Homes;
 use super::{Pool, View};
 use crate::config;
@@ -21,6 +22,7 @@ pub struct Control {
 pub struct BackendState {
     pub health: Health,
     pub ramp: Option<Ramp>,
+    pub habits: Habits,
     pub probe: Option<AbortOnDropHandle<()>>,
 }
 
@@ -40,18 +42,18 @@ impl BackendState {
 }
 
 impl Pool {
-    /// Lets `change` alter a backend's health, and returns the result and whether `up` changed.
+    /// Lets `change` alter a backend's state, and returns its health and whether `up` changed.
     /// `None` if the backend has left the pool.
-    pub(super) fn update_health(
+    pub(super) fn update_state(
         &self,
         control: &mut Control,
         name: &str,
-        change: impl FnOnce(&mut Health),
+        change: impl FnOnce(&mut BackendState),
     ) -> Option<(Health, bool)> {
         let view = self.view();
         let backend = view.find(name)?;
         let state = &mut control.states[backend.index];
-        change(&mut state.health);
+        change(state);
         let up = state.health.up;
         if up != backend.up {
             backend.live.forget_failures();

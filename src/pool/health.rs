@@ -37,8 +37,9 @@ impl Health {
         }
     }
 
-    pub fn is_settled_up(self) -> bool {
-        self.up && self.contrary_probes == 0
+    /// Whether the last probe agreed with `up`.
+    pub fn is_settled(self) -> bool {
+        self.contrary_probes == 0
     }
 }
 

@@ -10,6 +10,7 @@ use super::change::Change;
 use super::control::{BackendState, Control};
 use super::counts::BATCH;
 use super::health::{Health, Ramp};
+use super::probe::Habits;
 use super::view::{Homes, Members};
 use super::{LiveBackend, Pool, View, probe, random_source};
 use crate::config;
@@ -64,8 +65,12 @@ impl Pool {
             let mut state = kept.unwrap_or(BackendState {
                 health: Health::UP,
                 ramp: None,
+                habits: Habits::default(),
                 probe: None,
             });
+            if before.is_some_and(|before| *before.addresses != list.addresses[live.len()]) {
+                state.habits = Habits::default();
+            }
             let undrained = before.is_some_and(|before| before.draining && !backend.drain);
             let warm_part = if undrained { 0.0 } else { warm_part };
             if warm_part < 1.0 {
@@ -88,12 +93,11 @@ impl Pool {
     }
 
     fn start_probes(self: &Arc<Self>, control: &mut Control, view: &View, restart: bool) {
-        let (mut rng, backends) = (random_source(), view.backends().len());
+        let mut rng = random_source();
         for (state, backend) in control.states.iter_mut().zip(view.backends()) {
             if restart || state.probe.is_none() {
-                let first = probe::first_delay(&view.settings.health, backends, rng.f64());
-                let task =
-                    probe::keep_probing(Arc::downgrade(self), Arc::clone(backend.live), first);
+                let first = probe::first_delay(&view.settings.health, rng.f64());
+                let task = probe::keep_probing(Arc::clone(self), Arc::clone(backend.live), first);
                 state.probe = Some(AbortOnDropHandle::new(self.context.runtime.spawn(task)));
             }
         }

@@ -35,6 +35,7 @@ use crate::net::Closed;
 use crate::telemetry::{Tally, Timing};
 use control::Control;
 use counts::Counts;
+use probe::{PoolTurns, ProbePace};
 use shown_keys::ShownKeys;
 use view::Published;
 
@@ -45,6 +46,7 @@ pub struct PoolContext {
     workers: usize,
     /// One permit for each descriptor that probes may use.
     probe_slots: Semaphore,
+    probe_pace: ProbePace,
     /// The main thread's.
     runtime: Handle,
 }
@@ -55,6 +57,7 @@ impl PoolContext {
         Self {
             workers,
             probe_slots: Semaphore::new(concurrent_probes),
+            probe_pace: ProbePace::default(),
             runtime: Handle::current(),
         }
     }
@@ -71,6 +74,7 @@ pub struct Pool {
     /// Taken before `counts`, by whoever takes both.
     control: Mutex<Control>,
     shown_keys: ShownKeys,
+    probe_turns: PoolTurns,
     context: Arc<PoolContext>,
 }
 
@@ -86,6 +90,7 @@ impl Pool {
             published: CachePadded::new(Published::new(settings)),
             control: Mutex::default(),
             shown_keys: ShownKeys::default(),
+            probe_turns: PoolTurns::default(),
             context,
         });
         pool.context.runtime.spawn(upkeep(Arc::downgrade(&pool)));

@@ -41,9 +41,9 @@ impl Pool {
     }
 
     fn eject(&self, control: &mut Control, backend: &str, kind: BackendError, error: &dyn Display) {
-        let updated = self.update_health(control, backend, |health| {
-            if health.up {
-                *health = Health::DOWN;
+        let updated = self.update_state(control, backend, |state| {
+            if state.health.up {
+                state.health = Health::DOWN;
             }
         });
         if let Some((_, true)) = updated {

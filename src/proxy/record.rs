@@ -86,6 +86,10 @@ impl ConnectionRecord {
         self.moved.values().sum()
     }
 
+    pub fn bytes_to_client(&self) -> u64 {
+        self.moved[Direction::ToClient]
+    }
+
     fn log(&mut self, log: &AccessLog) {
         let (route, assignment) = (self.listener.route.load(), self.assignment.as_ref());
         let entry = Entry {

@@ -15,6 +15,9 @@ use crate::placement::Mode;
 use crate::pool::{Assignment, HomeCheck, View};
 use crate::relay::{Moved, Phase, Relay};
 
+/// A server that turns a client away says no more than this.
+const MAX_REFUSAL_BYTES: u64 = 128;
+
 /// Both sides of a connection, ready to be relayed.
 pub struct Connected<'a> {
     pub client: Endpoint,
@@ -82,6 +85,12 @@ impl Session {
     /// Closes both sockets: cleanly after [`Closed::Finished`], and otherwise with a reset.
     pub fn end(self, closed: Closed, record: &mut ConnectionRecord) {
         record.ends_as(Outcome::Closed(closed));
+        if self.relay.backend_hung_up()
+            && record.bytes_to_client() <= MAX_REFUSAL_BYTES
+            && let Some(assignment) = &record.assignment
+        {
+            assignment.backend.report_hang_up();
+        }
         if closed != Closed::Finished {
             return;
         }

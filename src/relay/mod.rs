@@ -40,6 +40,8 @@ pub struct Relay {
     flows: EnumMap<Direction, Flow>,
     /// The direction whose source failed first.
     failed: Option<Direction>,
+    /// The direction whose source ended or failed first.
+    stopped_first: Option<Direction>,
 }
 
 const DIRECTIONS: [Direction; 2] = [Direction::ToBackend, Direction::ToClient];
@@ -68,6 +70,7 @@ impl Relay {
                 Direction::ToClient => Flow::new(&[]),
             },
             failed: None,
+            stopped_first: None,
         }
     }
 
@@ -140,6 +143,9 @@ impl Relay {
                 )
             }
         };
+        if flow.source() != Source::Open {
+            self.stopped_first.get_or_insert(direction);
+        }
         if flow.source() == Source::Failed {
             self.fail(direction)?;
         }
@@ -192,6 +198,11 @@ impl Relay {
     /// The client's socket and the backend's.
     pub fn into_ends(self) -> [Endpoint; 2] {
         self.sources.into_array()
+    }
+
+    /// Whether the backend failed, or ended its stream before the client did.
+    pub fn backend_hung_up(&self) -> bool {
+        [self.failed, self.stopped_first].contains(&Some(Direction::ToClient))
     }
 
     pub fn phase(&self) -> Phase {

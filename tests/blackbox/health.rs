@@ -1,11 +1,26 @@
 //! Finding out that a backend is down, and that it is back.
 
+mod frozen;
+mod full;
+mod pace;
+mod password;
+
 use tempfile::TempDir;
 
 use crate::rig::*;
 
 fn probing(probe: &str) -> Config {
     (Config::bounded().health("interval = '10ms'")).health(format!("probe = '{probe}'"))
+}
+
+/// With the product's own interval, in place of the rig's.
+fn default_probes() -> Config {
+    Config::bounded().health("interval = '1s'")
+}
+
+fn wait_for_probes(backend: &Mock, more: usize) {
+    let before = backend.accepted();
+    eventually("more probes", || backend.accepted() >= before + more);
 }
 
 #[test]
@@ -144,10 +159,9 @@ fn a_server_that_wants_a_password_is_alive() {
     }
 }
 
-#[test]
-fn a_redis_that_is_still_loading_is_down() {
-    let directory = TempDir::new().unwrap();
-    let mut redis = Cache::redis_with(&[
+/// A Redis that loads its data until `key-load-delay` is set to 0.
+fn loading_redis(directory: &TempDir, options: &[&str], password: Option<&str>) -> Cache {
+    let slow = [
         "--dir",
         directory.path().to_str().unwrap(),
         "--rdbcompression",
@@ -157,14 +171,24 @@ fn a_redis_that_is_still_loading_is_down() {
         "20000",
         "--loading-process-events-interval-bytes",
         "1024",
-    ]);
+    ];
+    let mut redis = Cache::redis_with(&[&slow, options].concat());
     let mut client = RedisClient(connect(redis.address));
+    if let Some(password) = password {
+        client.call(&format!("AUTH {password}"));
+    }
     let value = "x".repeat(1024);
     let pairs: String = (0..2000).map(|key| format!(" {key} {value}")).collect();
     client.call(&format!("MSET{pairs}"));
     client.call("SAVE");
     redis.restart();
+    redis
+}
 
+#[test]
+fn a_redis_that_is_still_loading_is_down() {
+    let directory = TempDir::new().unwrap();
+    let redis = loading_redis(&directory, &[], None);
     let proxy = Proxy::start(probing("redis").backend("a", redis.address));
     assert!(proxy.wait_for_log("backend is down").contains("LOADING"));
     RedisClient(connect(redis.address)).call("CONFIG SET key-load-delay 0");
