@@ -7,6 +7,7 @@
 use std::io;
 use std::sync::{Arc, mpsc};
 
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::download::{Document, Documents, Download};
@@ -24,23 +25,41 @@ struct Request {
     reply: oneshot::Sender<Arc<Document>>,
 }
 
-/// The thread ends when this is dropped.
-pub struct Renderer(mpsc::Sender<Request>);
+/// The thread starts at the first request, and ends when this is dropped.
+pub struct Renderer {
+    proxy: Arc<Proxy>,
+    requests: Mutex<Option<mpsc::Sender<Request>>>,
+}
 
 impl Renderer {
-    pub fn start(proxy: Arc<Proxy>) -> io::Result<Self> {
-        let (sender, requests) = mpsc::channel();
+    pub fn new(proxy: Arc<Proxy>) -> Self {
+        Self {
+            proxy,
+            requests: Mutex::default(),
+        }
+    }
+
+    pub async fn render(&self, report: Report) -> io::Result<Download> {
+        let (reply, document) = oneshot::channel();
+        self.send(Request { report, reply })?;
+        document.await.map(Download::new).map_err(io::Error::other)
+    }
+
+    /// After a failure the next request starts a new thread.
+    fn send(&self, request: Request) -> io::Result<()> {
+        let mut requests = self.requests.lock();
+        let sender = requests.take().map_or_else(|| self.start_thread(), Ok)?;
+        sender.send(request).map_err(io::Error::other)?;
+        *requests = Some(sender);
+        Ok(())
+    }
+
+    fn start_thread(&self) -> io::Result<mpsc::Sender<Request>> {
+        let ((sender, requests), proxy) = (mpsc::channel(), Arc::clone(&self.proxy));
         std::thread::Builder::new()
             .name("admin".into())
             .spawn(move || answer_requests(&proxy, &requests))?;
-        Ok(Self(sender))
-    }
-
-    /// `None` if the thread has failed.
-    pub async fn render(&self, report: Report) -> Option<Download> {
-        let (reply, document) = oneshot::channel();
-        self.0.send(Request { report, reply }).ok()?;
-        document.await.ok().map(Download::new)
+        Ok(sender)
     }
 }
 

@@ -21,18 +21,13 @@ const PROMETHEUS: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub struct Routes {
     proxy: Arc<Proxy>,
-    renderer: Option<Renderer>,
+    renderer: Renderer,
 }
 
 impl Routes {
     pub fn new(proxy: Arc<Proxy>) -> Self {
-        let renderer = Renderer::start(Arc::clone(&proxy)).inspect_err(|error| {
-            tracing::error!(%error, "cannot start the thread for /metrics and /status; raise the limit on threads");
-        });
-        Self {
-            proxy,
-            renderer: renderer.ok(),
-        }
+        let renderer = Renderer::new(Arc::clone(&proxy));
+        Self { proxy, renderer }
     }
 
     pub async fn respond(&self, request: Request<Incoming>) -> Response {
@@ -60,15 +55,13 @@ impl Routes {
     }
 
     async fn report(&self, report: Report, content_type: &'static str) -> Response {
-        if let Some(renderer) = &self.renderer
-            && let Some(download) = renderer.render(report).await
-        {
-            return reply(StatusCode::OK, content_type, Either::Right(download));
+        match self.renderer.render(report).await {
+            Ok(download) => reply(StatusCode::OK, content_type, Either::Right(download)),
+            Err(error) => text(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("the thread that renders this is not running: {error}\n"),
+            ),
         }
-        text(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "cannot render it; see the log\n",
-        )
     }
 
     fn readiness(&self) -> Response {

@@ -5,12 +5,13 @@ use std::net::TcpStream;
 
 use crate::rig::*;
 
-/// Long names make a scrape of about 11 MB, and a status of 1 MB, from few series.
+/// Long names make a scrape of about 10 MB from few series, which a debug build renders quickly.
 fn large_proxy() -> Proxy {
-    let entries: String = (0..2000)
+    let entries: String = (0..1000)
         .map(|number| format!("{{ name = '{number:0>300}', address = 'unix:/{number}' }},"))
         .collect();
-    Proxy::start(Config::bounded().pool(format!("backends = [{entries}]")))
+    let config = Config::bounded().pool(format!("backends = [{entries}]"));
+    Proxy::start(config.to_string().replace("cache", &"p".repeat(300)))
 }
 
 fn ask(proxy: &Proxy, path: &str) -> TcpStream {
@@ -33,6 +34,16 @@ fn lengths(mut client: TcpStream, mut answer: Vec<u8>) -> (usize, usize) {
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
     let announced = (head.lines()).find_map(|line| line.strip_prefix("content-length: "));
     (announced.unwrap().parse().unwrap(), body.len())
+}
+
+/// Returns the length that it should have had.
+#[track_caller]
+fn expect_one_cut_short(clients: Vec<TcpStream>) -> usize {
+    let mut answers = clients
+        .into_iter()
+        .map(|client| lengths(client, Vec::new()));
+    let cut = answers.find(|(announced, arrived)| arrived < announced);
+    cut.expect("an answer that was cut short").0
 }
 
 #[test]
@@ -58,32 +69,37 @@ fn abandoned_requests_share_their_work() {
 }
 
 #[test]
-fn clients_that_never_read_lose_their_answers_and_one_that_reads_slowly_does_not() {
+fn clients_that_never_read_lose_their_answers_instead_of_keeping_memory() {
     let proxy = large_proxy();
-    let (mut slow, mut received) = (ask(&proxy, "/metrics"), Vec::new());
-    let mut stall_one = || {
-        let stalled = ask_and_stall(&proxy, "/metrics");
-        // More than the kernel holds for it, so the proxy sees the progress.
-        (&mut slow)
-            .take(700_000)
-            .read_to_end(&mut received)
-            .unwrap();
-        stalled
-    };
-    let mut stalled: Vec<_> = (0..4).map(|_| stall_one()).collect();
+    let stall = |_| ask_and_stall(&proxy, "/metrics");
+    let mut stalled: Vec<_> = (0..4).map(stall).collect();
     let before = proxy.resident_bytes();
-    stalled.extend((0..8).map(|_| stall_one()));
+    stalled.extend((0..6).map(stall));
     let growth = proxy.resident_bytes().saturating_sub(before);
 
+    let announced = expect_one_cut_short(stalled);
+    assert!(
+        growth < announced * 3,
+        "{growth} bytes for 6 of {announced}"
+    );
+}
+
+#[test]
+fn a_slow_reader_outlasts_later_clients_that_never_read() {
+    let proxy = large_proxy();
+    let (mut slow, mut received) = (ask_and_stall(&proxy, "/metrics"), Vec::new());
+    let mut stalled = Vec::new();
+    for _ in 0..4 {
+        stalled.push(ask_and_stall(&proxy, "/metrics"));
+        // More than the kernel holds for it, so the proxy sees the progress.
+        (&mut slow)
+            .take(1_500_000)
+            .read_to_end(&mut received)
+            .unwrap();
+    }
     let (announced, arrived) = lengths(slow, received);
     assert_eq!(announced, arrived);
-    assert!(
-        growth < announced * 4,
-        "{growth} bytes for 8 of {announced}"
-    );
-    // A cut answer cannot pass for a whole one.
-    let (announced, arrived) = lengths(stalled.remove(0), Vec::new());
-    assert!(arrived < announced);
+    expect_one_cut_short(stalled);
 }
 
 #[test]
