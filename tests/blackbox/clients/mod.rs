@@ -10,7 +10,7 @@ use crate::rig::*;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
-fn prepared(path: &str) -> PathBuf {
+pub fn prepared(path: &str) -> PathBuf {
     let path = in_repository(path);
     assert!(
         path.exists(),

@@ -96,9 +96,12 @@ fn a_name_has_at_most_300_bytes_and_no_control_characters() {
     }
 }
 
-/// Checks a file that takes a debug build a second of CPU time, however slowly the machine grants it.
 fn check_large(file: &str) -> Proxy {
-    let check = spawn_on_file("check", file);
+    wait_while_working(spawn_on_file("check", file))
+}
+
+/// Allows a debug build ten seconds of CPU time, however slowly the machine grants it.
+fn wait_while_working(check: Proxy) -> Proxy {
     for tenths in 1..100 {
         eventually("the check goes on", || {
             check.exited().is_some() || check.cpu_seconds() * 10.0 > f64::from(tenths)
@@ -193,7 +196,10 @@ fn a_file_that_would_take_gigabytes_is_refused_before_it_is_parsed() {
         let check = Launch::args(["check", "--config", "$CONFIG"])
             .file(file)
             .under(&["prlimit", "--data=400000000"]);
-        expect_failure(&check.spawn(), &["hrw.toml:", limit, "memory"]);
+        expect_failure(
+            &wait_while_working(check.spawn()),
+            &["hrw.toml:", limit, "memory"],
+        );
     }
 }
 
