@@ -16,6 +16,10 @@ pub mod key;
 
 #[cfg(feature = "proxy")]
 #[doc(hidden)]
+pub mod protocol;
+
+#[cfg(feature = "proxy")]
+#[doc(hidden)]
 pub mod config;
 
 #[cfg(feature = "proxy")]

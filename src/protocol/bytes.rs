@@ -1,0 +1,42 @@
+//! Small tools for bytes on the wire.
+
+use std::ops::Deref;
+
+/// Bytes that are added at the back and taken from the front.
+#[derive(Default)]
+pub struct ByteQueue {
+    bytes: Vec<u8>,
+    taken: usize,
+}
+
+impl ByteQueue {
+    /// For appending. What has been taken may still be at its front.
+    pub fn back(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    pub fn take(&mut self, length: usize) {
+        self.taken = (self.taken + length).min(self.bytes.len());
+        // Moving the rest down only when it is the smaller part keeps the cost linear.
+        if self.taken >= self.len() {
+            self.bytes.drain(..self.taken);
+            self.taken = 0;
+        }
+    }
+}
+
+impl Deref for ByteQueue {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes[self.taken..]
+    }
+}
+
+pub(super) fn put_number(out: &mut Vec<u8>, number: impl itoa::Integer) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+pub(super) fn parse_number<Number: std::str::FromStr>(digits: &[u8]) -> Option<Number> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}

@@ -1,0 +1,208 @@
+//! What each command is, and what the proxy does with it.
+//!
+//! Arity, flags and keys come from `commands.tsv`, which real servers wrote. Only the commands that
+//! need more than going to their keys' home are named here.
+
+use std::sync::LazyLock;
+
+use ahash::AHashMap;
+
+use super::keys::Keys;
+use super::request::Args;
+
+const TABLE: &str = include_str!("commands.tsv");
+const MAX_NAME_BYTES: usize = 48;
+
+static COMMANDS: LazyLock<AHashMap<&[u8], Command>> = LazyLock::new(|| {
+    let rows = TABLE.lines().filter(|line| !line.starts_with('#'));
+    let mut commands: AHashMap<_, _> = (rows.filter_map(Command::parse))
+        .map(|command| (command.name.as_bytes(), command))
+        .collect();
+    let containers: Vec<_> = (commands.values())
+        .filter_map(|command| Some(command.name.split_once('|')?.0.as_bytes()))
+        .collect();
+    for name in containers {
+        commands
+            .entry(name)
+            .and_modify(|command| command.has_subcommands = true);
+    }
+    commands
+});
+
+pub struct Command {
+    /// In lower case. A subcommand's is like `client|id`.
+    pub name: &'static str,
+    pub kind: Kind,
+    pub keys: Keys,
+    pub may_block: bool,
+    /// Negative for "at least".
+    arity: i64,
+    has_subcommands: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// It goes to the home of its keys, which must have one routing key.
+    Keyed,
+    /// The same, and its first argument is a script.
+    Eval,
+    /// Its keys may have several homes.
+    Split(Merge),
+    /// It goes to every backend.
+    Everywhere(Merge),
+    Keys,
+    Scan,
+    /// Any backend gives the same answer.
+    Anywhere,
+    /// It is about one server, and leaves nothing behind on the connection.
+    OneServer,
+    /// It changes or takes over the connection, or it is for administrators.
+    Unshared,
+    Connection(Connection),
+    Multi,
+    Exec,
+    Discard,
+    Watch,
+    Unwatch,
+}
+
+/// How the replies of several backends make one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Merge {
+    /// They all say the same.
+    First,
+    Sum,
+    /// An array with an element for each key.
+    Gather,
+    /// Arrays of 0 and 1, where a 1 takes every backend's.
+    All,
+    /// Success at any backend is success.
+    Any,
+}
+
+/// The commands about the client's own connection, which the proxy answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Connection {
+    Auth,
+    Hello,
+    Select,
+    Reset,
+    Quit,
+    Ping,
+    Echo,
+    Info,
+    SetName,
+    GetName,
+    SetInfo,
+    Id,
+}
+
+fn special(name: &str) -> Option<Kind> {
+    Some(match name {
+        "mget" => Kind::Split(Merge::Gather),
+        "mset" => Kind::Split(Merge::First),
+        "del" | "unlink" | "exists" | "touch" => Kind::Split(Merge::Sum),
+        "eval" | "eval_ro" => Kind::Eval,
+        "keys" => Kind::Keys,
+        "scan" => Kind::Scan,
+        "dbsize" => Kind::Everywhere(Merge::Sum),
+        "script|exists" => Kind::Everywhere(Merge::All),
+        "script|kill" | "function|kill" | "script|show" => Kind::Everywhere(Merge::Any),
+        "flushdb" | "flushall" | "script|load" | "script|flush" => Kind::Everywhere(Merge::First),
+        "time" | "lolwut" | "command" => Kind::Anywhere,
+        _ if name.ends_with("|help") || name.starts_with("command|") => Kind::Anywhere,
+        _ if name.starts_with("function|") => Kind::Everywhere(Merge::First),
+        "publish" | "spublish" | "randomkey" | "config|get" | "role" | "lastsave" => {
+            Kind::OneServer
+        }
+        "multi" => Kind::Multi,
+        "exec" => Kind::Exec,
+        "discard" => Kind::Discard,
+        "watch" => Kind::Watch,
+        "unwatch" => Kind::Unwatch,
+        _ => Kind::Connection(match name {
+            "auth" => Connection::Auth,
+            "hello" => Connection::Hello,
+            "select" => Connection::Select,
+            "reset" => Connection::Reset,
+            "quit" => Connection::Quit,
+            "ping" => Connection::Ping,
+            "echo" => Connection::Echo,
+            "info" => Connection::Info,
+            "client|setname" => Connection::SetName,
+            "client|getname" => Connection::GetName,
+            "client|setinfo" => Connection::SetInfo,
+            "client|id" => Connection::Id,
+            _ => return None,
+        }),
+    })
+}
+
+pub enum Unknown {
+    Command,
+    Subcommand(&'static Command),
+}
+
+impl Command {
+    fn parse(row: &'static str) -> Option<Self> {
+        let [name, arity, flags, keys] = row.split('\t').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let has = |flag| flags.split(',').any(|listed| listed == flag);
+        let keys = Keys::parse(name, keys);
+        let is_plain = keys.is_some() && !has("admin") && !has("pubsub");
+        Some(Self {
+            name,
+            kind: special(name).unwrap_or(match is_plain {
+                true => Kind::Keyed,
+                false => Kind::Unshared,
+            }),
+            keys: keys.unwrap_or_default(),
+            may_block: has("blocking"),
+            arity: arity.parse().ok()?,
+            has_subcommands: false,
+        })
+    }
+
+    pub fn find(args: Args<'_>) -> Result<&'static Self, Unknown> {
+        let command = named(&[args.get(0)])
+            .filter(|_| !args.get(0).contains(&b'|'))
+            .ok_or(Unknown::Command)?;
+        match command.has_subcommands && args.len() > 1 {
+            true => named(&[args.get(0), b"|", args.get(1)]).ok_or(Unknown::Subcommand(command)),
+            false => Ok(command),
+        }
+    }
+
+    pub fn takes(&self, arguments: usize) -> bool {
+        let arguments = arguments as i64;
+        arguments == self.arity || (self.arity < 0 && arguments >= -self.arity)
+    }
+}
+
+fn named(pieces: &[&[u8]]) -> Option<&'static Command> {
+    let (mut name, mut length) = ([0; MAX_NAME_BYTES], 0);
+    for piece in pieces {
+        name.get_mut(length..length + piece.len())?
+            .copy_from_slice(piece);
+        length += piece.len();
+    }
+    name[..length].make_ascii_lowercase();
+    COMMANDS.get(&name[..length])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_of_the_table_is_read() {
+        for row in TABLE.lines().filter(|line| !line.starts_with('#')) {
+            let name = row.split('\t').next().unwrap();
+            assert_eq!(
+                named(&[name.as_bytes()]).map(|found| found.name),
+                Some(name)
+            );
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Opening a link, and what replies say about the server.
+
+use super::resp;
+use crate::protocol::{Identity, Verdict};
+
+pub const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
+/// It succeeds exactly while the default user needs no password, and changes nothing either way.
+pub const RECHECK: &[u8] = b"*3\r\n$4\r\nAUTH\r\n$7\r\ndefault\r\n$0\r\n\r\n";
+const NEEDS_PASSWORD: &[u8] = b"-NOAUTH Authentication required.\r\n";
+
+pub fn hello(resp3: bool) -> Vec<u8> {
+    resp::command(&[b"HELLO", if resp3 { b"3" } else { b"2" }])
+}
+
+pub fn select(database: i64) -> Vec<u8> {
+    resp::command(&[b"SELECT", database.to_string().as_bytes()])
+}
+
+/// The commands that give a new connection its identity. There is always one, because a server that
+/// wants a password closes a connection that sends a large request without it.
+pub fn opening(identity: &Identity) -> Vec<Vec<u8>> {
+    let commands = [
+        identity.login.as_deref().map(<[u8]>::to_vec),
+        identity.resp3.then(|| hello(true)),
+        (identity.database != 0).then(|| select(identity.database)),
+        (*identity == Identity::default()).then(|| PING.to_vec()),
+    ];
+    commands.into_iter().flatten().collect()
+}
+
+pub fn judge(reply: &[u8]) -> Verdict {
+    // Whole sentences, since a script can return an error of its own with any code.
+    const UNAVAILABLE: [&[u8]; 5] = [
+        b"-LOADING Redis is loading the dataset",
+        b"-LOADING Valkey is loading the dataset",
+        b"-ERR max number of clients reached",
+        b"-DENIED Redis is running in protected mode",
+        b"-DENIED Running in protected mode",
+    ];
+    match resp::is_error(reply) {
+        false => Verdict::Fine,
+        true if UNAVAILABLE.iter().any(|sign| reply.starts_with(sign)) => Verdict::Unavailable,
+        true => Verdict::Error,
+    }
+}
+
+pub fn judge_opening<'a>(identity: &Identity, reply: &'a [u8]) -> (Verdict, &'a [u8]) {
+    let is_plain = *identity == Identity::default();
+    match judge(reply) {
+        _ if identity.login.is_none() && reply.starts_with(b"-WRONGPASS") => {
+            (Verdict::Error, NEEDS_PASSWORD)
+        }
+        // A server that is loading or busy, or a user that may not PING, will say so to each request.
+        _ if is_plain && reply.starts_with(b"-LOADING ") => (Verdict::Fine, reply),
+        Verdict::Error if is_plain && !reply.starts_with(b"-NOAUTH") => (Verdict::Fine, reply),
+        verdict => (verdict, reply),
+    }
+}

@@ -1,0 +1,236 @@
+//! `MULTI` to `EXEC`, and `WATCH`.
+//!
+//! Commands are queued here and sent in one piece at `EXEC`, so a link is never left inside a
+//! transaction.
+
+use super::commands::{Command, Connection, Kind, Merge};
+use super::forward::{self, CROSS_SLOT, LARGE_BYTES};
+use super::join::{Join, Merging};
+use super::keys::Spread;
+use super::request::{Frame, Framer, Scratch};
+use super::resp;
+use super::session::{Call, Handled};
+use super::split::Split;
+use crate::placement::KeyHash;
+use crate::protocol::{Alone, Dispatcher, Layout, Preface, Request};
+
+const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
+const UNWATCH: &[u8] = b"*1\r\n$7\r\nUNWATCH\r\n";
+/// A command that every server refuses, which makes it abort the transaction.
+const REFUSED: &[u8] = b"*1\r\n$3\r\nGET\r\n";
+const ABORTED: &[u8] = b"-EXECABORT Transaction discarded because of previous errors.\r\n";
+const NOT_SPLIT: &[u8] = b"-CROSSSLOT Keys in transaction don't have the same routing key \
+    (hrw-proxy: give them one hash tag, or set split_transactions = true to run it as one \
+    transaction on each backend)\r\n";
+
+pub struct Transaction {
+    /// `MULTI` and the queued commands.
+    bytes: Vec<u8>,
+    commands: u32,
+    keys: Spread,
+    aborted: bool,
+}
+
+impl Transaction {
+    fn new() -> Self {
+        Self {
+            bytes: MULTI.to_vec(),
+            commands: 1,
+            keys: Spread::None,
+            aborted: false,
+        }
+    }
+
+    fn push(&mut self, command: &[u8]) {
+        self.bytes.extend_from_slice(command);
+        self.commands += 1;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Nothing of it will run, so its commands need not be kept.
+    pub fn abort(&mut self) {
+        *self = Self::new();
+        self.push(REFUSED);
+        self.aborted = true;
+    }
+
+    pub fn replay(&self, preface: &mut Preface) {
+        preface.rest.extend_from_slice(&self.bytes);
+        preface.rest_commands += self.commands;
+    }
+
+    /// A transaction for each home, and how their results make the client's.
+    fn split(&self, layout: &Layout) -> (Vec<(usize, Self)>, Join) {
+        let mut parts: Vec<(usize, Self)> = Vec::new();
+        let mut add = |backend: Option<usize>, command: &[u8]| {
+            let found = parts
+                .iter()
+                .position(|part| backend.is_none_or(|home| home == part.0));
+            let part = found.unwrap_or_else(|| {
+                parts.push((backend.unwrap_or(0), Self::new()));
+                parts.len() - 1
+            });
+            parts[part].1.push(command);
+            part
+        };
+        let (mut rest, mut plan) = (&self.bytes[MULTI.len()..], Vec::new());
+        let (mut scratch, mut request) = (Scratch::default(), Vec::new());
+        while let Frame::Whole { args, length } =
+            Framer::default().next(rest, rest.len(), &mut scratch)
+            && let Ok(command) = Command::find(args)
+        {
+            let (mut merging, mut used) = (Merging::from(Merge::First), Vec::new());
+            if let Kind::Split(merge) = command.kind
+                && let Some(split) = Split::new(args, command.keys.step(), layout)
+            {
+                split.each_part(&mut request, |home, part| used.push(add(Some(home), part)));
+                merging = Merging {
+                    merge,
+                    order: split.order(),
+                };
+            } else {
+                let home = match command.keys.spread(args) {
+                    Spread::One(key) => Some(layout.home(key)),
+                    _ => None,
+                };
+                used.push(add(home, args.bytes));
+            }
+            plan.push((merging, used));
+            rest = &rest[length..];
+        }
+        (parts, Join::Transaction(plan))
+    }
+}
+
+impl<To: Dispatcher> Call<'_, To> {
+    pub fn multi(&mut self) -> Handled {
+        if self.is_admitted()? {
+            self.session.transaction = Some(Box::new(Transaction::new()));
+            self.to.reply(resp::OK);
+        }
+        Ok(())
+    }
+
+    pub fn in_transaction(&mut self, command: &Command) -> Handled {
+        let by_request = self.is_by_request();
+        match command.kind {
+            Kind::Exec => self.exec(),
+            Kind::Discard => {
+                self.session.transaction = None;
+                self.unwatch();
+                self.reply(resp::OK)
+            }
+            Kind::Multi => self.reply(b"-ERR MULTI calls can not be nested\r\n"),
+            Kind::Watch => self.reply(b"-ERR WATCH inside MULTI is not allowed\r\n"),
+            Kind::Connection(what @ (Connection::Quit | Connection::Reset)) => {
+                self.connection_command(command, what)
+            }
+            Kind::Connection(Connection::Ping | Connection::Echo)
+            | Kind::Unwatch
+            | Kind::Anywhere => self.queue(Spread::None),
+            Kind::Connection(_) | Kind::Unshared => self.unsupported(command, " inside MULTI"),
+            _ if !by_request => self.queue(Spread::None),
+            Kind::Split(_) => self.queue(command.keys.spread(self.args)),
+            Kind::Keyed | Kind::Eval => match command.keys.spread(self.args) {
+                Spread::Several => self.reject(CROSS_SLOT),
+                Spread::None if self.is_keyless_script(command) => {
+                    self.unsupported(command, " without a key")
+                }
+                keys => {
+                    self.share_script(command);
+                    self.queue(keys)
+                }
+            },
+            _ => self.unsupported(command, " inside MULTI"),
+        }
+    }
+
+    fn queue(&mut self, keys: Spread) -> Handled {
+        if let Some(transaction) = self.session.transaction.as_mut().filter(|it| !it.aborted) {
+            transaction.push(self.args.bytes);
+            transaction.keys = transaction.keys.and(keys);
+        }
+        self.reply(b"+QUEUED\r\n")
+    }
+
+    fn exec(&mut self) -> Handled {
+        let watched = self.session.watched;
+        self.prepare(watched.is_some() || self.session.held_bytes() + EXEC.len() >= LARGE_BYTES)?;
+        let Some(mut transaction) = self.session.transaction.take() else {
+            return Ok(());
+        };
+        let backend = match transaction.keys.and(watched.unwrap_or(Spread::None)) {
+            _ if transaction.aborted => return self.end_without_running(ABORTED),
+            Spread::Several if watched.is_some() => return self.end_without_running(CROSS_SLOT),
+            Spread::Several if self.to.splits_transactions() => {
+                return self.exec_split(&transaction);
+            }
+            Spread::Several => return self.end_without_running(NOT_SPLIT),
+            Spread::One(key) => self.to.backend_for(key),
+            Spread::None => self.to.backend_for(KeyHash::of(b"")),
+        };
+        transaction.push(EXEC);
+        let Transaction {
+            bytes, commands, ..
+        } = &*transaction;
+        match watched {
+            None => forward::send(self.to, backend, bytes, *commands),
+            Some(_) if self.to.is_watching() => {
+                self.session.watched = None;
+                let commands = *commands;
+                self.to
+                    .send_alone(backend, Request::Redis { bytes, commands }, Alone::Exec);
+            }
+            // Nobody saw whether the keys changed, so the client is told that they did.
+            Some(_) if self.to.identity().resp3 => return self.end_without_running(b"_\r\n"),
+            Some(_) => return self.end_without_running(b"*-1\r\n"),
+        }
+        Ok(())
+    }
+
+    fn end_without_running(&mut self, reply: &[u8]) -> Handled {
+        self.unwatch();
+        self.reply(reply)
+    }
+
+    fn exec_split(&mut self, transaction: &Transaction) -> Handled {
+        let (mut parts, join) = transaction.split(self.to.layout());
+        for (backend, part) in &mut parts {
+            part.push(EXEC);
+            forward::send(self.to, *backend, &part.bytes, part.commands);
+        }
+        self.to.join_last(parts.len(), join.into());
+        Ok(())
+    }
+
+    pub fn watch(&mut self, command: &Command) -> Handled {
+        let earlier = self.session.watched;
+        let keys = match self.is_by_request() {
+            true => command.keys.spread(self.args),
+            false => Spread::One(KeyHash::of(b"")),
+        };
+        let keys @ Spread::One(key) = keys.and(earlier.unwrap_or(Spread::None)) else {
+            return self.reply(CROSS_SLOT);
+        };
+        self.prepare(true)?;
+        // A new connection would watch only these keys, and `EXEC` must fail for the earlier ones.
+        if earlier.is_some() && !self.to.is_watching() {
+            return self.reply(resp::OK);
+        }
+        self.session.watched = Some(keys);
+        let request = Request::redis(self.args.bytes);
+        self.to
+            .send_alone(self.to.backend_for(key), request, Alone::Watch(key));
+        Ok(())
+    }
+
+    pub fn unwatch(&mut self) {
+        if self.session.watched.take().is_some() {
+            self.to.unwatch(Request::redis(UNWATCH));
+        }
+    }
+}
