@@ -38,6 +38,9 @@ mod pool;
 mod relay;
 
 #[cfg(feature = "proxy")]
+mod router;
+
+#[cfg(feature = "proxy")]
 mod proxy;
 
 #[cfg(feature = "proxy")]

@@ -56,6 +56,9 @@ fn add_backends(out: &mut Scrape, pools: &[PoolRow]) {
     out.counters_by(series::BACKEND_BYTES, rows, "direction", |(_, state)| {
         state.counters.bytes()
     });
+    out.counters(series::BACKEND_REQUESTS, rows, |(_, state)| {
+        state.counters.requests()
+    });
     out.counters_by(series::BACKEND_ERRORS, rows, "kind", |(_, state)| {
         state.counters.errors.counts()
     });
@@ -73,6 +76,9 @@ fn add_pools(out: &mut Scrape, rows: &[PoolRow]) {
     out.counters_by(series::POOL_CLOSED, rows, "reason", |(pool, _)| {
         pool.closed.counts()
     });
+    out.counters_by(series::POOL_FAILED_REQUESTS, rows, "reason", |(pool, _)| {
+        pool.failed_requests.counts()
+    });
     out.histograms(rows.iter().map(|(_, (pool, _))| &pool.connect_timing));
     out.histograms(rows.iter().map(|(_, (pool, _))| &pool.connection_timing));
 }
@@ -82,6 +88,9 @@ fn add_connections(out: &mut Scrape, proxy: &Proxy) {
     out.gauge(series::OPEN, counts.open as f64);
     out.gauge(series::MAX_OPEN, counts.max_open as f64);
     out.gauge(series::WAITING, counts.waiting as f64);
+    out.gauge(series::LINKS, proxy.usage.links() as f64);
+    out.gauge(series::MAX_LINKS, proxy.usage.max_links() as f64);
+    out.gauge(series::QUEUED_BYTES, proxy.usage.queued_bytes() as f64);
     out.gauge(series::DRAINING, proxy.draining.load(Relaxed).into());
 
     let pipes = || proxy.workers.iter().map(|worker| &worker.pipes);

@@ -11,6 +11,7 @@ use super::offline::{pool_name, whole_pool};
 use crate::config::Config;
 use crate::key::KeySource;
 use crate::placement::{KeyHash, Ranking};
+use crate::protocol::routing_key;
 
 const MAX_KEY_BYTES: usize = u16::MAX as usize;
 /// The longest key in hexadecimal, with a byte-order mark and a line end.
@@ -49,6 +50,8 @@ Examples:
   hrw-proxy route --config config.toml < keys.txt | cut -f2 | sort | uniq -c";
 
 /// Print each key's home: the key, a tab, and the backend's name
+///
+/// For a pool with key = "request" these are cache keys, and {a-tag} in one decides its home.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -94,6 +97,8 @@ struct Place<'a> {
 struct Target {
     ranking: Ranking,
     max_key_bytes: usize,
+    /// Whether keys are cache keys, in which a hash tag decides the home.
+    by_request: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -102,6 +107,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let pool = Target {
         ranking: whole_pool(&args.config, &config, name)?.ranking,
         max_key_bytes: max_key_bytes(&config, name),
+        by_request: config.pools[name]
+            .routing
+            .is_some_and(|routing| routing.by_request),
     };
     let mut out = BufWriter::new(io::stdout().lock());
     for key in &args.keys {
@@ -124,6 +132,7 @@ fn max_key_bytes(config: &Config, pool: &str) -> usize {
         KeySource::Header { max_key_bytes, .. } => usize::from(*max_key_bytes),
         KeySource::Fixed(key) => key.len().max(MAX_DERIVED_KEY_BYTES),
         KeySource::ClientIp | KeySource::Sni => MAX_DERIVED_KEY_BYTES,
+        KeySource::Request => MAX_KEY_BYTES,
     });
     limits.max().unwrap_or(MAX_KEY_BYTES)
 }
@@ -184,6 +193,11 @@ impl Args {
             (1..=limit).contains(&key.len()),
             "a key has 1 to {limit} bytes, the most that the pool's listeners take (max_key_bytes)"
         );
+        let key = if pool.by_request {
+            routing_key(key)
+        } else {
+            key
+        };
         let (hash, members) = (KeyHash::of(key), ranking.members());
         let ranked = if self.ranking {
             ranking.rank(hash)

@@ -9,12 +9,15 @@ use toml::{Table, Value, toml};
 use super::choice;
 use crate::config::{Choice, LogFormat, LogLevel, Probe, socket_address};
 use crate::placement::Mode;
+use crate::protocol::Protocol;
 use crate::server::{self, FatalError, Overrides, Source};
 
 const EXAMPLES: &str = "\
 Examples:
   hrw-proxy run --mode bounded --probe memcached \\
       --backend cache-a=127.0.0.1:11211 --backend cache-c=127.0.0.1:11213,weight=2
+  hrw-proxy run --mode pinned --protocol redis --key request \\
+      --backend a=127.0.0.1:6379 --backend b=127.0.0.1:6380,weight=2
   hrw-proxy run --config /etc/hrw-proxy/config.toml --watch
 
 Signals:
@@ -74,10 +77,15 @@ struct Flags {
         allow_negative_numbers = true
     )]
     epsilon: Option<String>,
-    /// Where the routing key comes from [default: header]
-    #[arg(long, env = "HRW_KEY", value_name = "SOURCE", ignore_case = true, value_parser = ["header", "client-ip", "sni"])]
+    /// What the backends speak. With redis or memcached, clients share backend connections; tcp relays
+    /// bytes [default: tcp]
+    #[arg(long, env = "HRW_PROTOCOL", ignore_case = true, value_parser = choice::<Option<Protocol>>())]
+    protocol: Option<std::option::Option<Protocol>>,
+    /// Where the routing key comes from. With request, which needs --protocol, each request goes to the
+    /// home of its own cache key [default: header]
+    #[arg(long, env = "HRW_KEY", value_name = "SOURCE", ignore_case = true, value_parser = ["header", "request", "client-ip", "sni"])]
     key: Option<String>,
-    /// How backends' health is checked [default: tcp]
+    /// How backends' health is checked [default: the protocol]
     #[arg(long, env = "HRW_PROBE", value_name = "KIND", ignore_case = true, value_parser = choice::<Probe>())]
     probe: Option<Probe>,
 }
@@ -120,6 +128,10 @@ impl Flags {
             .map_or("127.0.0.1:7400".into(), |address| address.to_string());
         let pool = given([
             ("mode", Some(mode.word().into())),
+            (
+                "protocol",
+                self.protocol.map(|protocol| protocol.word().into()),
+            ),
             ("backends", Some(backends.into())),
             ("epsilon", self.epsilon.as_deref().map(number)),
             (

@@ -15,6 +15,8 @@ const MAX_PASSWORD_BYTES: u64 = 1024;
 #[serde(try_from = "Table")]
 pub struct Health {
     pub probe: Probe,
+    /// Whether `probe` is written in the file. If not, it follows the pool's protocol.
+    pub names_its_probe: bool,
     pub interval: Duration,
     pub timeout: Duration,
     pub fall: u32,
@@ -112,6 +114,7 @@ impl TryFrom<Table> for Health {
         };
         Ok(Self {
             probe,
+            names_its_probe: table.probe.is_some(),
             interval: table.interval,
             timeout: table.timeout,
             fall: table.fall,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::ports::{BackendAddresses, Ports};
+use super::routing::check_key;
 use super::value::{self, Choice, Listen, Network};
 use super::{Admin, Location, Pool, Problem, Text};
 use crate::key::KeySource;
@@ -71,6 +72,7 @@ enum KeyKind {
     ClientIp,
     Sni,
     Fixed,
+    Request,
 }
 
 impl Choice for KeyKind {
@@ -79,6 +81,7 @@ impl Choice for KeyKind {
         ("client-ip", Self::ClientIp),
         ("sni", Self::Sni),
         ("fixed", Self::Fixed),
+        ("request", Self::Request),
     ];
 }
 
@@ -124,7 +127,7 @@ pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Spanned<Tab
 
 pub(super) fn validate(
     tables: Vec<Spanned<Table>>,
-    pools: &BTreeMap<String, Arc<Pool>>,
+    pools: &mut BTreeMap<String, Arc<Pool>>,
     admin: Option<&Admin>,
     text: &Text,
 ) -> Result<Vec<Arc<Listener>>, Problem> {
@@ -136,6 +139,7 @@ pub(super) fn validate(
     let mut listeners = Vec::new();
     let mut ports = Ports::new(admin.map(|admin| admin.address));
     let mut backend_addresses = BTreeMap::new();
+    let mut by_request = BTreeMap::new();
     for table in tables {
         let (span, table) = (table.span(), table.into_inner());
         let address = table.address.get_ref().0;
@@ -164,16 +168,24 @@ pub(super) fn validate(
             let message = "an empty `allow` would refuse everyone; list networks, or remove it";
             return Err(Problem::at(allow.span(), message));
         }
+        let key = table.key_source(span.clone())?;
+        let earlier = by_request.insert(table.pool.get_ref().clone(), key == KeySource::Request);
+        check_key(&key, pool, earlier).map_err(|message| Problem::at(span, message))?;
         let networks = |list: Vec<Network>| list.into_iter().map(|network| network.0).collect();
         listeners.push(Arc::new(Listener {
             address,
             location: text.locate(Some(table.address.span())),
-            key: table.key_source(span)?,
+            key,
             pool: table.pool.into_inner(),
             header_timeout: table.header_timeout,
             allow: table.allow.map(|allow| networks(allow.into_inner())),
             proxy_protocol_from: networks(table.proxy_protocol_from),
         }));
+    }
+    for (name, pool) in pools {
+        if let Some(routing) = &mut Arc::make_mut(pool).routing {
+            routing.by_request = by_request.get(name) == Some(&true);
+        }
     }
     Ok(listeners)
 }
@@ -187,6 +199,7 @@ impl Table {
             }),
             (KeyKind::ClientIp, None) => Ok(KeySource::ClientIp),
             (KeyKind::Sni, None) => Ok(KeySource::Sni),
+            (KeyKind::Request, None) => Ok(KeySource::Request),
             (KeyKind::Fixed, None) => Err(Problem::at(
                 span,
                 "key = \"fixed\" needs the key; add fixed_key = \"…\"",

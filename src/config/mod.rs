@@ -7,12 +7,14 @@ mod address;
 mod backend;
 mod error;
 mod health;
+mod limits;
 mod listener;
 mod log;
 mod membership;
 mod pool;
 mod ports;
 mod process;
+mod routing;
 mod size;
 mod value;
 mod warnings;
@@ -30,11 +32,13 @@ pub use address::{Address, AddressError, Host};
 pub use backend::{Backend, Discovery, Query};
 pub use error::{ConfigError, Location, Origin};
 pub use health::{Health, Probe};
+pub use limits::Limits;
 pub use listener::Listener;
 pub use log::{AccessTarget, Log, LogFormat, LogLevel};
 pub use membership::MAX_BACKENDS;
 pub use pool::{Pool, Rebalance, Timeouts};
-pub use process::{Admin, Dns, Limits, Process, RelayPath};
+pub use process::{Admin, Dns, Process, RelayPath};
+pub use routing::Routing;
 pub use value::{Choice, socket_address};
 
 use error::{Problem, Text};
@@ -67,7 +71,7 @@ struct File {
     #[serde(default)]
     process: Process,
     #[serde(default)]
-    limits: Limits,
+    limits: limits::Table,
     #[serde(default)]
     log: Log,
     #[serde(default)]
@@ -121,12 +125,14 @@ impl Config {
             ));
         }
         let admin = file.admin.validate(text);
+        let listeners = listener::validate(file.listener, &mut pools, admin.as_ref(), text)?;
+        let limits = (file.limits).validate(pools.values().any(|pool| pool.routing.is_some()))?;
         Ok(Self {
-            listeners: listener::validate(file.listener, &pools, admin.as_ref(), text)?,
+            listeners,
             pools,
             admin,
             process: file.process,
-            limits: file.limits,
+            limits,
             log: file.log,
             dns: file.dns,
             warnings: Vec::new(),

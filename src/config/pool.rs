@@ -6,11 +6,13 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::backend::{BackendTable, DiscoveryTable, TierTable};
+use super::routing::{choose_probe, refuse_written};
 use super::value::{self, Name};
-use super::{Backend, Discovery, Health, Problem, membership};
+use super::{Backend, Discovery, Health, Problem, Routing, membership};
 use crate::key::Preamble;
 use crate::key::header::LengthBytes;
 use crate::placement::{Epsilon, Mode, Overflow, Ranking, Rules};
+use crate::protocol::Protocol;
 
 const CHOOSE_A_MODE: &str = "add mode = \"bounded\" to cap loads and fail over (a key may then be \
     in several caches: for read-through or immutable data), or mode = \"pinned\" to serve each key \
@@ -20,6 +22,8 @@ const CHOOSE_A_MODE: &str = "add mode = \"bounded\" to cap loads and fail over (
 #[derive(Clone, Debug)]
 pub struct Pool {
     pub rules: Rules,
+    /// `None` for the relay.
+    pub routing: Option<Routing>,
     pub backends: Vec<Backend>,
     /// Of the listed backends, in the same order, and the tiers.
     pub ranking: Ranking,
@@ -37,6 +41,7 @@ pub struct Pool {
 pub struct Timeouts {
     pub connect: Duration,
     pub failover: Duration,
+    pub request: Duration,
     pub idle: Option<Duration>,
     pub half_close: Option<Duration>,
     pub reset: Duration,
@@ -58,6 +63,10 @@ pub struct Rebalance {
 pub(super) struct Table {
     #[serde(deserialize_with = "value::some_choice")]
     mode: Option<Mode>,
+    #[serde(deserialize_with = "value::choice")]
+    protocol: Option<Protocol>,
+    request_timeout: Option<Spanned<Period>>,
+    split_transactions: Option<Spanned<bool>>,
     #[serde(deserialize_with = "value::epsilon")]
     epsilon: Epsilon,
     #[serde(deserialize_with = "value::whole::<_, _, 0, 1_000_000_000>")]
@@ -96,11 +105,17 @@ pub(super) struct Table {
     required_for_ready: bool,
 }
 
+#[derive(Deserialize)]
+struct Period(#[serde(deserialize_with = "value::period")] Duration);
+
 impl Default for Table {
     fn default() -> Self {
         let rules = Rules::new(Mode::Bounded);
         Self {
             mode: None,
+            protocol: None,
+            request_timeout: None,
+            split_transactions: None,
             epsilon: rules.epsilon,
             min_share: rules.min_share,
             overflow: rules.overflow,
@@ -128,12 +143,47 @@ impl Default for Table {
 }
 
 impl Table {
-    pub fn validate(self, name: &Spanned<Name>) -> Result<Pool, Problem> {
+    /// Whether it routes by request is not known until the listeners have been read.
+    fn routing(&mut self, refuse: impl Fn(&str) -> Problem) -> Result<Option<Routing>, Problem> {
+        if self.protocol != Some(Protocol::Redis) {
+            refuse_written(
+                &self.split_transactions,
+                "split_transactions",
+                "without protocol = \"redis\"",
+            )?;
+        }
+        let Some(protocol) = self.protocol else {
+            return refuse_written(
+                &self.request_timeout,
+                "request_timeout",
+                "without a `protocol`",
+            )
+            .map(|()| None);
+        };
+        if self.send_header || self.send_proxy_protocol {
+            return Err(refuse(
+                "has a protocol, so its backend connections are shared and cannot carry one client's \
+                 key or address; remove send_header and send_proxy_protocol, or the protocol",
+            ));
+        }
+        choose_probe(&mut self.health, protocol).map_err(|problem| refuse(&problem))?;
+        Ok(Some(Routing {
+            protocol,
+            by_request: false,
+            split_transactions: self
+                .split_transactions
+                .take()
+                .is_some_and(Spanned::into_inner),
+        }))
+    }
+
+    pub fn validate(mut self, name: &Spanned<Name>) -> Result<Pool, Problem> {
         let refuse =
             |what: &str| Problem::at(name.span(), format!("pool {:?} {what}", name.get_ref().0));
         let mode = self
             .mode
             .ok_or_else(|| refuse(&format!("has no mode; {CHOOSE_A_MODE}")))?;
+        let routing = self.routing(refuse)?;
         let (backends, discover, ranking) =
             membership::validate(self.backends, self.discover, self.tiers, refuse)?;
         Ok(Pool {
@@ -144,6 +194,7 @@ impl Table {
                 overflow: self.overflow,
                 jitter: self.jitter,
             },
+            routing,
             backends,
             ranking,
             discover,
@@ -151,6 +202,9 @@ impl Table {
             timeouts: Timeouts {
                 connect: self.connect_timeout,
                 failover: self.failover_timeout,
+                request: self
+                    .request_timeout
+                    .map_or(Duration::from_secs(5), |period| period.into_inner().0),
                 idle: self.idle_timeout,
                 half_close: self.half_close_timeout,
                 reset: self.reset_timeout,

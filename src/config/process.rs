@@ -80,16 +80,6 @@ impl Choice for RelayPath {
     ];
 }
 
-/// `[limits]`. What is not set is derived from the descriptor limit at run time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a [limits] table")]
-pub struct Limits {
-    #[serde(deserialize_with = "value::count")]
-    pub max_connections: Option<u32>,
-    #[serde(deserialize_with = "value::count")]
-    pub max_waiting: Option<u32>,
-}
-
 /// `[dns]`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [dns] table")]

@@ -102,8 +102,12 @@ impl Findings {
 
     fn in_pool(&mut self, pool: &Pool, options: &Options, config: &Config) {
         let pace = ["rebalance_quiet", "rebalance_per_second"];
-        if pool.rules.mode == Mode::Pinned {
-            let context = "in a pinned pool, where only a key's home serves it";
+        let by_request = pool.routing.is_some_and(|routing| routing.by_request);
+        if pool.rules.mode == Mode::Pinned || by_request {
+            let context = match by_request {
+                true => "with key = \"request\", which places no connections",
+                false => "in a pinned pool, where only a key's home serves it",
+            };
             let placing = ["epsilon", "min_share", "overflow", "jitter"];
             self.unused(options, &placing, context);
             self.unused(options, &["failover_timeout"], context);
@@ -115,6 +119,9 @@ impl Findings {
             if pool.rebalance.is_some() {
                 self.unused(options, &["rebalance"], context);
             }
+        } else if pool.routing.is_some() {
+            self.unused(options, &["rebalance"], "with a `protocol`");
+            self.unused(options, &pace, "with a `protocol`");
         } else if pool.rebalance.is_none() {
             self.unused(options, &pace, "without rebalance = true");
         }

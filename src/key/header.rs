@@ -91,8 +91,8 @@ impl LikelyProtocol {
 
 impl fmt::Display for LikelyProtocol {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SEND_HEADER_ADVICE: &str = "make the client send the header first, put `hrw-proxy sidecar` \
-                               before it, or set key = \"client-ip\"";
+        const SEND_HEADER_ADVICE: &str = "for a stock client, set key = \"request\" and the pool's `protocol`; or \
+                               make the client send the header first, or put `hrw-proxy sidecar` before it";
         let (protocol, fix) = match self {
             Self::Memcached => ("memcached", SEND_HEADER_ADVICE),
             Self::Redis => ("Redis", SEND_HEADER_ADVICE),

@@ -26,6 +26,8 @@ pub enum KeySource {
     ClientIp,
     Sni,
     Fixed(Box<[u8]>),
+    /// The connection has no key. Each of its requests has one.
+    Request,
 }
 
 impl KeySource {
@@ -36,6 +38,7 @@ impl KeySource {
             Self::ClientIp => "client-ip",
             Self::Sni => "sni",
             Self::Fixed(_) => "fixed",
+            Self::Request => "request",
         }
     }
 }
@@ -61,6 +64,7 @@ pub enum Invalid {
 /// The key and addresses that a client sent before its payload.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Greeting<'a> {
+    /// Empty only for [`KeySource::Request`].
     pub key: Cow<'a, [u8]>,
     /// What a PROXY header reported, if there was one and it had addresses.
     pub addresses: Option<Addresses>,
@@ -96,6 +100,7 @@ pub fn greeting<'a>(
         }
         KeySource::Sni => sni::parse(payload)?.map(Cow::Owned),
         KeySource::Fixed(key) => Some(Cow::Borrowed(&**key)),
+        KeySource::Request => Some(Cow::Borrowed(&[][..])),
     };
     Ok(key.map(|key| Greeting {
         key,

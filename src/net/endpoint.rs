@@ -118,7 +118,11 @@ impl Endpoint {
     /// such a peer, and would retransmit for a quarter of an hour.
     /// `TCP_USER_TIMEOUT` would also drop a live peer that is not reading.
     pub fn has_vanished(&self, idle: Duration) -> bool {
-        let limit = idle + probe_interval(idle) * KEEPALIVE_PROBES;
+        self.is_unanswered_for(idle + probe_interval(idle) * KEEPALIVE_PROBES)
+    }
+
+    /// Whether the peer's host has left retransmissions unanswered for this long.
+    pub fn is_unanswered_for(&self, limit: Duration) -> bool {
         system::unanswered_for(self.socket()).is_some_and(|silence| silence >= limit)
     }
 

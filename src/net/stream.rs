@@ -11,7 +11,7 @@ pub enum Direction {
     ToClient,
 }
 
-/// Why a relayed connection ended. All but `Finished` end in a reset.
+/// Why a connection ended. On the relay, all but `Finished` end in a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Closed {
@@ -22,5 +22,6 @@ pub enum Closed {
     HalfCloseTimeout,
     KeyMoved,
     Rebalanced,
+    OverBudget,
     Shutdown,
 }

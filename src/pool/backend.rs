@@ -1,6 +1,6 @@
 //! A backend's counters, which connections change without a lock.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
@@ -11,8 +11,12 @@ use crate::net::Direction;
 use crate::telemetry::Tally;
 use crate::telemetry::outcome::{BackendError, Placement};
 
-/// One worker's byte counts. Every message adds to them, so they have a cache line to themselves.
-type WorkerBytes = Box<CachePadded<Tally<Direction>>>;
+/// One worker's counts. Every message adds to them, so they are given a cache line to themselves.
+#[derive(Default)]
+struct Traffic {
+    bytes: Tally<Direction>,
+    requests: AtomicU64,
+}
 
 /// It lasts as long as its name stays in the pool, whatever else changes.
 pub struct LiveBackend {
@@ -26,7 +30,7 @@ pub struct LiveBackend {
     hang_ups: AtomicU32,
     hung_up: Notify,
     /// Each is made on first use, so that a large pool on many workers stays small.
-    bytes: Box<[OnceLock<WorkerBytes>]>,
+    traffic: Box<[OnceLock<Box<CachePadded<Traffic>>>]>,
 }
 
 impl LiveBackend {
@@ -40,19 +44,38 @@ impl LiveBackend {
             answered: AtomicBool::new(false),
             hang_ups: AtomicU32::new(0),
             hung_up: Notify::new(),
-            bytes: (0..workers).map(|_| OnceLock::new()).collect(),
+            traffic: (0..workers).map(|_| OnceLock::new()).collect(),
         }
     }
 
     pub fn count_bytes(&self, worker: usize, direction: Direction, bytes: u64) {
-        self.bytes[worker]
+        self.traffic[worker]
             .get_or_init(Box::default)
+            .bytes
             .add(direction, bytes);
     }
 
+    pub fn count_requests(&self, worker: usize, requests: u64) {
+        self.traffic[worker]
+            .get_or_init(Box::default)
+            .requests
+            .fetch_add(requests, Relaxed);
+    }
+
     pub fn bytes(&self) -> EnumMap<Direction, u64> {
-        let in_use = || self.bytes.iter().filter_map(OnceLock::get);
-        EnumMap::from_fn(|direction| in_use().map(|bytes| bytes.get(direction)).sum())
+        EnumMap::from_fn(|direction| self.total(|traffic| traffic.bytes.get(direction)))
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.total(|traffic| traffic.requests.load(Relaxed))
+    }
+
+    fn total(&self, read: impl Fn(&Traffic) -> u64) -> u64 {
+        self.traffic
+            .iter()
+            .filter_map(OnceLock::get)
+            .map(|traffic| read(traffic))
+            .sum()
     }
 
     /// Ends a run of [failures](super::Pool::report_failure). While all is well it only reads.

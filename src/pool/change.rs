@@ -49,6 +49,7 @@ impl Change {
                 "tiers",
                 !change.first && before.ranking.tiers() != after.ranking.tiers(),
             ),
+            ("protocol", old.routing != new.routing),
             ("timeouts", old.timeouts != new.timeouts),
             ("send", old.preamble != new.preamble),
             ("rebalance", old.rebalance != new.rebalance),

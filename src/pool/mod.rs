@@ -32,6 +32,7 @@ pub use view::{Addresses, HomeCheck, View};
 
 use crate::config;
 use crate::net::Closed;
+use crate::protocol::Cause;
 use crate::telemetry::{Tally, Timing};
 use control::Control;
 use counts::Counts;
@@ -66,6 +67,7 @@ impl PoolContext {
 pub struct Pool {
     pub name: String,
     pub closed: Tally<Closed>,
+    pub failed_requests: Tally<Cause>,
     pub connect_timing: Timing,
     pub connection_timing: Timing,
     /// Every message reads it, so it shares no cache line with what connections write.
@@ -84,6 +86,7 @@ impl Pool {
         let pool = Arc::new(Self {
             name: name.into(),
             closed: Tally::default(),
+            failed_requests: Tally::default(),
             connect_timing: Timing::of_connects(name),
             connection_timing: Timing::of_connections(name),
             counts: Mutex::new(Counts::new(settings.rules)),
@@ -110,6 +113,11 @@ impl Pool {
     /// The same for [`View::homes_generation`], which a change of health leaves alone.
     pub fn homes_generation(&self) -> u64 {
         self.published.homes_generation()
+    }
+
+    pub fn count_closed(&self, reason: Closed, life: Duration) {
+        self.closed.add(reason, 1);
+        self.connection_timing.record(life);
     }
 
     pub fn settings(&self) -> Arc<config::Pool> {

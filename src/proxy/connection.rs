@@ -1,14 +1,17 @@
-//! One client connection, from the accept to the close: read its key, find its backend, relay.
+//! One client connection, from the accept to the close: read its key, then relay it or route its
+//! requests.
 
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use socket2::Socket;
+use tokio::task::spawn_local;
 
 use super::connect::{Reached, local_error, reach_backend};
 use super::greet::{Greeting, read_greeting};
 use super::record::{ConnectionRecord, Outcome};
+use super::routed::Routed;
 use super::session::{Connected, Session};
 use super::subscription::Subscription;
 use super::worker::WorkerState;
@@ -22,7 +25,6 @@ use crate::telemetry::outcome::{Operation, Rejected};
 /// A client whose key has been read, and the pool that is to serve it.
 pub struct Identified {
     pub client: Endpoint,
-    pub key: KeyLabel,
     /// The key's bytes, and the payload that has been read so far.
     pub greeting: Greeting,
     pub pool: Arc<Pool>,
@@ -40,7 +42,9 @@ pub fn serve(
     async move {
         // Boxed, so that an idle connection does not pay for the state of its opening.
         let mut session = match Box::pin(open(worker, &mut record, socket)).await {
-            Ok(session) => session,
+            Ok(Opened::Relayed(session)) => session,
+            // A task of its own keeps its state out of every relayed connection's.
+            Ok(Opened::Routed(routed)) => return drop(spawn_local(routed.serve(record))),
             Err(reason) => return record.ends_as(Outcome::Rejected(reason)),
         };
         let closed = poll_fn(|cx| session.poll(cx, &mut record)).await;
@@ -48,14 +52,28 @@ pub fn serve(
     }
 }
 
+enum Opened {
+    Relayed(Session),
+    Routed(Routed),
+}
+
 async fn open(
     worker: Rc<WorkerState>,
     record: &mut ConnectionRecord,
     socket: Socket,
-) -> Result<Session, Rejected> {
+) -> Result<Opened, Rejected> {
     let identified = identify(&worker, record, socket).await?;
-    // Nothing has been chosen or dialled yet, so the pool's settings can decide how to serve it.
-    open_relay(worker, record, identified).await
+    let routing = identified.view.settings.routing;
+    match (routing, record.key.clone()) {
+        (None, Some(key)) => open_relay(worker, record, identified, &key)
+            .await
+            .map(Opened::Relayed),
+        (Some(routing), key) if routing.by_request == key.is_none() => Ok(Opened::Routed(
+            Routed::start(worker, record, identified, routing.protocol),
+        )),
+        // A reload has changed both the listener and its pool since the greeting began.
+        _ => Err(Rejected::NoBackend),
+    }
 }
 
 async fn identify(
@@ -74,10 +92,10 @@ async fn identify(
         }
         Err(reason) => return Err(reason),
     };
+    record.identify(&greeting.key);
     let (pool, view) = record.listener.current_pool();
     Ok(Identified {
         client,
-        key: record.identify(&greeting.key),
         greeting,
         pool,
         view,
@@ -90,11 +108,11 @@ async fn open_relay(
     record: &mut ConnectionRecord,
     Identified {
         client,
-        key,
         greeting,
         pool,
         view,
     }: Identified,
+    key: &KeyLabel,
 ) -> Result<Session, Rejected> {
     let (preamble, timeouts) = (view.settings.preamble, &view.settings.timeouts);
     let addresses = match greeting.addresses {
@@ -103,7 +121,7 @@ async fn open_relay(
     };
     let first_bytes = preamble.before(greeting.payload(), &greeting.key, addresses);
     let Reached { assignment, dialed } =
-        reach_backend(&pool, &key, &first_bytes, timeouts, &worker.spares).await?;
+        reach_backend(&pool, key, &first_bytes, timeouts, &worker.spares).await?;
 
     let connected = Connected {
         client,

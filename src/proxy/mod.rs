@@ -6,6 +6,7 @@ mod greet;
 mod limiter;
 mod listener;
 mod record;
+mod routed;
 mod session;
 mod subscription;
 mod timers;
@@ -21,6 +22,7 @@ pub use listener::{Listener, Route, Stop, accept_clients};
 pub use worker::{Worker, WorkerLimits, Workers};
 
 use crate::pool::{Pool, PoolContext};
+use crate::router::Usage;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::outcome::Rejected;
 
@@ -29,6 +31,7 @@ pub struct Proxy {
     pub workers: Vec<Arc<Worker>>,
     pub limiter: ConnectionLimiter,
     pub context: Arc<PoolContext>,
+    pub usage: Arc<Usage>,
     pub topology: ArcSwap<Topology>,
     pub access_log: ArcSwapOption<AccessLog>,
     pub show_keys: AtomicBool,
@@ -61,11 +64,12 @@ impl Topology {
 }
 
 impl Proxy {
-    pub fn new(workers: Vec<Arc<Worker>>, context: PoolContext) -> Self {
+    pub fn new(workers: Vec<Arc<Worker>>, context: PoolContext, usage: Arc<Usage>) -> Self {
         Self {
             workers,
             limiter: ConnectionLimiter::default(),
             context: Arc::new(context),
+            usage,
             topology: ArcSwap::default(),
             access_log: ArcSwapOption::empty(),
             show_keys: AtomicBool::new(false),

@@ -22,7 +22,9 @@ pub struct ConnectionRecord {
     pub client: SocketAddr,
     /// Set once a backend has been reached.
     pub assignment: Option<Assignment>,
+    /// `None` until it has been read, and for a client that is routed by request.
     pub key: Option<KeyLabel>,
+    is_waiting: bool,
     outcome: Outcome,
     moved: Moved,
     worker: u16,
@@ -52,6 +54,7 @@ impl ConnectionRecord {
             // This is reported if the task is dropped before it sets another.
             outcome: Outcome::Rejected(Rejected::Shutdown),
             key: None,
+            is_waiting: true,
             moved: Moved::default(),
             worker: worker as u16,
             began: Instant::now(),
@@ -59,13 +62,13 @@ impl ConnectionRecord {
     }
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
-    pub fn identify(&mut self, key: &[u8]) -> KeyLabel {
+    pub fn identify(&mut self, key: &[u8]) {
         self.proxy.limiter.stop_waiting();
-        let label = KeyLabel {
+        self.is_waiting = false;
+        self.key = (!key.is_empty()).then(|| KeyLabel {
             hash: KeyHash::of(key),
             plain: self.proxy.show_keys.load(Relaxed).then(|| key.into()),
-        };
-        self.key.insert(label).clone()
+        });
     }
 
     /// Sets what the drop will report.
@@ -73,8 +76,13 @@ impl ConnectionRecord {
         self.outcome = outcome;
     }
 
-    pub fn count(&mut self, direction: Direction, bytes: u64) {
+    /// Counts bytes for the access log alone. A link counts its own for the backend.
+    pub fn note(&mut self, direction: Direction, bytes: u64) {
         self.moved[direction] += bytes;
+    }
+
+    pub fn count(&mut self, direction: Direction, bytes: u64) {
+        self.note(direction, bytes);
         if let Some(assignment) = &self.assignment {
             assignment
                 .backend
@@ -117,20 +125,17 @@ impl ConnectionRecord {
 
 impl Drop for ConnectionRecord {
     fn drop(&mut self) {
-        let was_waiting = self.key.is_none();
         match (self.outcome, &self.assignment) {
             (Outcome::Rejected(reason), _) => self.listener.rejected.add(reason, 1),
             (Outcome::Closed(reason), Some(assignment)) => {
-                assignment.pool.closed.add(reason, 1);
-                assignment
-                    .pool
-                    .connection_timing
-                    .record(self.began.elapsed());
+                assignment.pool.count_closed(reason, self.began.elapsed());
                 if reason == Closed::BackendReset {
                     assignment.backend.errors.add(BackendError::Reset, 1);
                 }
             }
-            (Outcome::Closed(_), None) => {}
+            (Outcome::Closed(reason), None) => {
+                (self.listener.route.load().pool).count_closed(reason, self.began.elapsed());
+            }
         }
         let is_probe = matches!(self.outcome, Outcome::Rejected(Rejected::NoData));
         if let Some(log) = self.proxy.access_log.load().as_ref().filter(|_| !is_probe) {
@@ -139,6 +144,6 @@ impl Drop for ConnectionRecord {
         self.assignment = None;
         let worker = &self.proxy.workers[usize::from(self.worker)];
         worker.connections.fetch_sub(1, Relaxed);
-        self.proxy.limiter.leave(was_waiting);
+        self.proxy.limiter.leave(self.is_waiting);
     }
 }

@@ -21,6 +21,7 @@ use super::subscription::{Subscribers, wake_in_batches};
 use crate::config::RelayPath;
 use crate::net::Spares;
 use crate::relay::{PipeCounts, Scratch};
+use crate::router::{Routers, Usage};
 
 /// Shorter than any timer that a new connection sets. A timer that is the runtime's earliest makes it
 /// wake itself with a system call, and this one keeps that from happening for each connection.
@@ -46,6 +47,7 @@ pub struct WorkerState {
     pub scratch: RefCell<Scratch>,
     pub spares: Spares,
     pub subscribers: RefCell<Subscribers>,
+    pub routers: Routers,
 }
 
 /// The most descriptors of each kind that one worker keeps.
@@ -118,7 +120,12 @@ pub struct Workers {
 }
 
 impl Workers {
-    pub fn start_one(&mut self, path: RelayPath, limits: WorkerLimits) -> io::Result<Arc<Worker>> {
+    pub fn start_one(
+        &mut self,
+        path: RelayPath,
+        limits: WorkerLimits,
+        usage: Arc<Usage>,
+    ) -> io::Result<Arc<Worker>> {
         let (index, stop) = (self.threads.len(), self.stop.clone());
         // A local runtime has to be made on the thread that runs it.
         let (report, started) = blocking::channel();
@@ -134,6 +141,7 @@ impl Workers {
                 scratch: RefCell::new(Scratch::new(path, limits.pipes, Arc::clone(&pipes))),
                 spares: Spares::new(limits.spares),
                 subscribers: RefCell::default(),
+                routers: Routers::new(index, usage),
             });
             runtime.spawn_local(state.run(messages));
             let _ = report.send(Ok(Arc::new(Worker {

@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::config::Limits;
+use crate::config::Config;
 use crate::telemetry::process::open_descriptors;
 
 /// Linux's default ceiling. Some container runtimes set a limit of a billion, which no host's memory
@@ -59,25 +59,55 @@ impl Budget {
         }
     }
 
-    /// The most client connections, and the most of those that may be without a key.
-    pub fn connection_limits(&self, asked: Limits, ports: usize) -> (u64, u64) {
-        let possible = (self
-            .for_ports_and_clients
-            .saturating_sub(ports as u64 * PER_PORT)
-            / 2)
-        .max(1);
-        let wanted = asked
-            .max_connections
-            .map_or(possible.min(MOST / 2), u64::from);
+    /// The most client connections, the most of those that may be without a key, and the most links.
+    pub fn connection_limits(&self, config: &Config) -> (u64, u64, u64) {
+        let ports = config.listeners.len() as u64 + 1;
+        let available = self.for_ports_and_clients.saturating_sub(ports * PER_PORT);
+        let is_routed = || {
+            (config.listeners.iter()).map(|listener| config.pools[&listener.pool].routing.is_some())
+        };
+        let links = match is_routed().any(|is_routed| is_routed) {
+            true => self.grant(
+                "max_links",
+                config.limits.max_links,
+                available.min(MOST) / 4,
+                available * 3 / 4,
+            ),
+            false => 0,
+        };
+        // A relayed client has a backend connection of its own. A routed one's counts as a link.
+        let per_client = if is_routed().all(|is_routed| is_routed) {
+            1
+        } else {
+            2
+        };
+        let possible = available.saturating_sub(links) / per_client;
+        let open = self.grant(
+            "max_connections",
+            config.limits.max_connections,
+            possible.min(MOST / 2),
+            possible,
+        );
+        (
+            open,
+            config
+                .limits
+                .max_waiting
+                .map_or(open.div_ceil(2), u64::from),
+            links,
+        )
+    }
+
+    fn grant(&self, option: &str, asked: Option<u32>, default: u64, possible: u64) -> u64 {
+        let (wanted, possible) = (asked.map_or(default.max(1), u64::from), possible.max(1));
         if wanted > possible {
             tracing::warn!(
-                "lowering limits.max_connections from {wanted} to {possible}, since each takes two of \
-                 {} descriptors; raise the hard limit (LimitNOFILE, ulimit -Hn)",
+                "lowering limits.{option} from {wanted} to {possible}, which is what {} descriptors \
+                 allow; raise the hard limit (LimitNOFILE, ulimit -Hn)",
                 self.limit
             );
         }
-        let open = wanted.min(possible);
-        (open, asked.max_waiting.map_or(open.div_ceil(2), u64::from))
+        wanted.min(possible)
     }
 }
 
@@ -110,9 +140,11 @@ mod tests {
     #[test]
     fn a_limit_of_a_billion_is_used_only_on_request() {
         let budget = Budget::divide(1 << 30, USUALLY_OPEN, 8);
-        let mut limits = Limits::default();
-        assert_eq!(budget.connection_limits(limits, 1), (1 << 19, 1 << 18));
-        limits.max_connections = Some(2_000_000);
-        assert_eq!(budget.connection_limits(limits, 1).0, 2_000_000);
+        let text = "listener = [{ address = '127.0.0.1:7400', pool = 'p' }]\n\
+                    pool.p = { mode = 'bounded', backends = [{ address = '127.0.0.1:1' }] }";
+        let mut config = Config::parse(text, crate::config::Origin::Flags).unwrap();
+        assert_eq!(budget.connection_limits(&config), (1 << 19, 1 << 18, 0));
+        config.limits.max_connections = Some(2_000_000);
+        assert_eq!(budget.connection_limits(&config).0, 2_000_000);
     }
 }

@@ -10,6 +10,7 @@ use super::{Server, ServerError};
 use crate::config::{self, Config};
 use crate::pool::{Pool, PoolContext};
 use crate::proxy::{Proxy, Route, Topology, WorkerLimits, Workers};
+use crate::router::Usage;
 
 pub(super) fn start_workers(config: &Config) -> Result<(Proxy, Workers, Budget), ServerError> {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -23,19 +24,23 @@ pub(super) fn start_workers(config: &Config) -> Result<(Proxy, Workers, Budget),
         pipes: budget.pipes_per_worker,
         spares: budget.spares_per_worker,
     };
-    let workers = (0..count).map(|_| threads.start_one(config.process.relay, limits));
+    let usage = Arc::<Usage>::default();
+    let workers =
+        (0..count).map(|_| threads.start_one(config.process.relay, limits, Arc::clone(&usage)));
     let workers = workers
         .collect::<Result<_, _>>()
         .map_err(ServerError::Resources)?;
     let context = PoolContext::new(count, budget.probes);
-    Ok((Proxy::new(workers, context), threads, budget))
+    Ok((Proxy::new(workers, context, usage), threads, budget))
 }
 
 impl Server {
     /// Puts `self.config` in force. It cannot fail, since the ports are open already.
     pub(super) fn install(&mut self, opened: Opened) {
-        let ports = self.config.listeners.len() + 1;
-        let (max_open, max_waiting) = self.budget.connection_limits(self.config.limits, ports);
+        let (max_open, max_waiting, max_links) = self.budget.connection_limits(&self.config);
+        self.proxy
+            .usage
+            .set_limits(&self.config.limits, max_links as usize);
         // At the limit each listener holds one accepted client, which a new process cannot take over.
         let held = self.listeners.len() as u64 * u64::from(self.acceptors.is_closed());
         self.proxy

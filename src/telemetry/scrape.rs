@@ -63,6 +63,19 @@ impl Scrape {
         self.append_counters(series, [(Arc::default(), count)]);
     }
 
+    pub fn counters<Row>(
+        &mut self,
+        series: Series<Counter>,
+        rows: &[(Labels, Row)],
+        read: impl Fn(&Row) -> u64,
+    ) {
+        self.append_counters(
+            series,
+            rows.iter()
+                .map(|(labels, row)| (Arc::clone(&labels.0), read(row))),
+        );
+    }
+
     /// One sample for each count, told apart by the label `by`.
     pub fn counter_by<Value: Into<&'static str>>(
         &mut self,

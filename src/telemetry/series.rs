@@ -31,13 +31,15 @@ series! {
     BACKEND_DRAINING: Gauge "backend_draining" "1 when the backend is set to drain.";
     BACKEND_CONNECTIONS: Counter "backend_connections_total" "Connections made, by how they were placed.";
     BACKEND_BYTES: Counter "backend_bytes_total" "Bytes relayed.";
+    BACKEND_REQUESTS: Counter "backend_requests_total" "Requests put on its links.";
     BACKEND_ERRORS: Counter "backend_errors_total" "Failed connects and probes, and resets.";
 
     POOL_ACTIVE: Gauge "pool_active_connections" "The pool's connections, to removed backends too.";
     POOL_KEYS: Gauge "pool_active_keys" "Distinct keys among the pool's connections.";
     POOL_BACKENDS: Gauge "pool_backends" "Backends, listed and discovered.";
     POOL_MEMBERSHIP: Gauge "pool_membership_fingerprint" "Equal on replicas that agree on every home.";
-    POOL_CLOSED: Counter "pool_closed_connections_total" "Relayed connections that ended.";
+    POOL_CLOSED: Counter "pool_closed_connections_total" "Connections that ended.";
+    POOL_FAILED_REQUESTS: Counter "pool_failed_requests_total" "Requests that got no reply from a backend.";
     CONNECT_DURATION: Histogram "connect_duration_seconds" "Time that a successful connect took.";
     CONNECTION_DURATION: Histogram "connection_duration_seconds" "Life of a relayed connection.";
 
@@ -46,6 +48,9 @@ series! {
     MAX_OPEN: Gauge "max_connections" "The limit on client connections.";
     WAITING: Gauge "waiting_connections" "Client connections still without a key.";
     WORKER_CONNECTIONS: Gauge "worker_connections" "Client connections on the worker.";
+    LINKS: Gauge "links" "Backend connections of pools with a protocol.";
+    MAX_LINKS: Gauge "max_links" "The limit on links.";
+    QUEUED_BYTES: Gauge "queued_bytes" "Requests and replies that are held in memory.";
     PIPES: Gauge "pipes" "Pipes open for splicing.";
     SPLICED_BYTES: Counter "spliced_bytes_total" "Bytes that went through a pipe.";
     LOCAL_ERRORS: Counter "local_errors_total" "Shortages of descriptors, ports or memory on this host.";

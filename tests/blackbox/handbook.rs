@@ -49,7 +49,11 @@ fn every_configuration_is_valid_and_names_a_protocol_probe() {
             std::fs::write(directory.path().join("page.toml"), block).unwrap();
             let checked_page = shell("hrw-proxy check --config page.toml", directory.path());
             assert_eq!(checked_page.stderr, "", "{path:?}");
-            let probes = ["probe = \"memcached\"", "probe = \"redis\""];
+            let probes = [
+                "probe = \"memcached\"",
+                "probe = \"redis\"",
+                "\nprotocol = ",
+            ];
             assert!(probes.iter().any(|probe| block.contains(probe)), "{path:?}");
             checked += 1;
         }

@@ -28,6 +28,7 @@ mod real_caches;
 mod reload;
 mod replicas;
 mod rig_checks;
+mod routed;
 mod routing_header;
 mod shares;
 mod shortages;

@@ -1,0 +1,189 @@
+//! A client's socket, and the handle through which its task feeds the core.
+
+use std::io::ErrorKind;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use super::core::{ClientId, Detached, LinkPermit, Placement, Status};
+use super::driver::{Router, Routers, State};
+use crate::net::{Dialed, Endpoint};
+use crate::pool::{Pool, View};
+use crate::protocol::Protocol;
+
+pub(super) struct ClientSocket {
+    pub endpoint: Endpoint,
+    task: Option<Waker>,
+    /// Bytes since the task last asked.
+    written_bytes: u64,
+    write_blocked: bool,
+    read_ended: bool,
+    failed: bool,
+}
+
+impl ClientSocket {
+    pub fn wake(&self) {
+        self.task.iter().for_each(Waker::wake_by_ref);
+    }
+}
+
+/// A client that is being served by a router. Dropping it resets the connection.
+pub struct RoutedClient {
+    router: Rc<Router>,
+    id: ClientId,
+}
+
+/// A client that has left its router.
+pub struct Parted {
+    pub endpoint: Endpoint,
+    pub state: Detached,
+    /// The backend connection that holds its `WATCH`.
+    pub watch: Option<(Dialed, LinkPermit)>,
+}
+
+impl RoutedClient {
+    /// `earlier` is its state in another router. It has to be [placed](Self::place) next.
+    pub fn new(
+        routers: &Routers,
+        (pool, protocol): (&Arc<Pool>, Protocol),
+        endpoint: Endpoint,
+        earlier: Option<Detached>,
+    ) -> Self {
+        let router = routers.get(pool, protocol);
+        let mut state = router.state.borrow_mut();
+        let id = state.core.add_client(earlier, router.now());
+        let socket = ClientSocket {
+            endpoint,
+            task: None,
+            written_bytes: 0,
+            write_blocked: false,
+            read_ended: false,
+            failed: false,
+        };
+        state.clients.insert(id, socket);
+        drop(state);
+        Self { router, id }
+    }
+
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.router.pool
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.router.protocol
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        let state = &mut *self.router.state.borrow_mut();
+        let result = action(state);
+        state.wake_if_needed();
+        result
+    }
+
+    /// Gives it bytes that were read before it came here.
+    pub fn feed(&self, bytes: &[u8]) {
+        self.with(|state| state.core.client_received(self.id, bytes));
+    }
+
+    /// Says where its requests go under `view`. If that is out of date, the client will ask again.
+    pub fn place(&self, view: &View, placement: Placement) {
+        self.with(|state| {
+            self.router.follow_pool(state);
+            if state.view.generation == view.generation {
+                state.core.place(self.id, placement);
+            }
+        });
+    }
+
+    /// Makes it [`Status::Detachable`] once it has had the replies to what has been sent.
+    pub fn release(&self) {
+        self.with(|state| state.core.release(self.id));
+    }
+
+    /// Reads what the client has sent. It is ready with a status that the caller has to act on. Bytes
+    /// read and written are added to `moved`, in that order.
+    pub fn poll(&self, cx: &mut Context<'_>, moved: &mut [u64; 2]) -> Poll<Status> {
+        self.with(|state| {
+            let id = self.id;
+            state.clients[id]
+                .task
+                .get_or_insert_with(|| cx.waker().clone());
+            while state.clients[id].write_blocked
+                && state.clients[id].endpoint.poll_write_event(cx).is_ready()
+            {
+                state.write_client(id);
+            }
+            let (socket, core) = (&mut state.clients[id], &mut state.core);
+            moved[1] += std::mem::take(&mut socket.written_bytes);
+            while !socket.read_ended && core.status(id) == Status::Reading {
+                let Poll::Ready(read) = socket.endpoint.poll_recv(cx, &mut state.buffer) else {
+                    break;
+                };
+                match read {
+                    Ok(length @ 1..) => {
+                        moved[0] += length as u64;
+                        core.client_received(id, &state.buffer[..length]);
+                    }
+                    ended => {
+                        socket.failed |= ended.is_err();
+                        socket.read_ended = true;
+                        core.client_ended(id, socket.failed);
+                    }
+                }
+            }
+            match core.status(id) {
+                Status::Reading | Status::Paused => Poll::Pending,
+                status => Poll::Ready(status),
+            }
+        })
+    }
+
+    /// Takes it out of the router. Without `keep_watch`, a `WATCH` is lost.
+    pub fn part(self, keep_watch: bool) -> Option<Parted> {
+        self.with(|state| {
+            let endpoint = state.clients.remove(self.id)?.endpoint;
+            let mut detached = state.core.remove_client(self.id, keep_watch)?;
+            let watch = detached.watch.take();
+            Some(Parted {
+                endpoint,
+                state: detached,
+                watch: watch.and_then(|(link, permit)| {
+                    Some((state.links.remove(link)?.dialed.take()?, permit))
+                }),
+            })
+        })
+    }
+}
+
+impl Drop for RoutedClient {
+    fn drop(&mut self) {
+        self.with(|state| {
+            state.clients.remove(self.id);
+            state.core.remove_client(self.id, false);
+        });
+    }
+}
+
+impl State {
+    pub(super) fn write_client(&mut self, id: ClientId) {
+        let Some(socket) = self.clients.get_mut(id) else {
+            return;
+        };
+        let output = self.core.client_output(id);
+        let length = match socket.endpoint.try_send(output, false) {
+            Ok(length) => length,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            Err(_) => {
+                // What it sent before may still be in the socket, and is read and carried out.
+                (socket.failed, socket.write_blocked) = (true, false);
+                return self.core.client_unreachable(id);
+            }
+        };
+        socket.written_bytes += length as u64;
+        let was_blocked = std::mem::replace(&mut socket.write_blocked, length < output.len());
+        if socket.write_blocked && !was_blocked {
+            socket.wake();
+        }
+        self.core.client_wrote(id, length);
+    }
+}

@@ -1,0 +1,327 @@
+//! What links send and receive, and getting each reply or failure to whoever waits for it.
+
+use std::time::Duration;
+
+use super::budget::ALLOWANCE_BYTES;
+use super::client::{Placement, millis};
+use super::link::{Recipient, Role, Waiter};
+use super::{Action, Core, Fault, LinkId};
+use crate::net::Closed;
+use crate::protocol::{Answer, Cause, Failure, Piece, Verdict};
+
+/// How many backends are asked a question that any of them could answer.
+const MAX_ASKED: usize = 3;
+/// How much of a backend's complaint goes into the log.
+const QUOTED_BYTES: usize = 80;
+
+/// A reply that is in the caller's buffer, or one that has been put together, or why there is none.
+enum Arrival<'a> {
+    Borrowed(&'a [u8]),
+    Owned(Answer),
+}
+
+/// What a link can send now.
+pub struct LinkOutput<'a> {
+    pub bytes: &'a [u8],
+    /// Whether a FIN follows them.
+    pub ends: bool,
+    /// Requests since the last call.
+    pub new_requests: u64,
+}
+
+impl Core {
+    /// Call [`link_wrote`](Self::link_wrote) next.
+    pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
+        let (link, _) = self.links.get(id)?;
+        link.conversation.seal();
+        link.is_listed_to_write = false;
+        Some(LinkOutput {
+            bytes: &link.output[..link.held.map_or(link.output.len(), |(_, bytes)| bytes)],
+            ends: link.is_half_closed && link.held.is_none(),
+            new_requests: std::mem::take(&mut link.new_requests),
+        })
+    }
+
+    pub fn link_wrote(&mut self, id: LinkId, length: usize) {
+        if let Some((link, _)) = self.links.get(id) {
+            self.common.buffers.take_from(&mut link.output, length);
+            link.held.iter_mut().for_each(|(_, bytes)| *bytes -= length);
+            link.charge(&mut self.common);
+            // A backend that is taking in a large request is not silent.
+            if length > 0 && link.held.is_none() && !link.output.is_empty() {
+                link.last_active_ms = millis(self.common.now);
+            }
+        }
+    }
+
+    /// Returns whether the bytes show that the backend is serving.
+    pub fn link_received(&mut self, id: LinkId, bytes: &[u8], now: Duration) -> bool {
+        self.common.now = now;
+        let Some((link, _)) = self.links.get(id) else {
+            return false;
+        };
+        link.last_active_ms = millis(now);
+        let mut joined = std::mem::take(&mut link.unread);
+        let mut input = bytes;
+        if !joined.is_empty() {
+            joined.extend_from_slice(bytes);
+            input = &joined;
+        }
+        let mut serves = false;
+        while let Some((link, _)) = self.links.get(id) {
+            let length = match link.conversation.read(input) {
+                Ok(Piece::Incomplete) => {
+                    link.unread.extend_from_slice(input);
+                    link.charge(&mut self.common);
+                    break;
+                }
+                Ok(Piece::Skip(length)) => length,
+                Ok(Piece::Part(length)) => {
+                    self.keep(id, &input[..length]);
+                    length
+                }
+                Ok(Piece::Last(length)) => {
+                    serves = self.finish_reply(id, &input[..length]);
+                    length
+                }
+                Err(malformed) => {
+                    self.blame(id, Fault::Malformed(malformed));
+                    self.close_link(id, Cause::LinkLost);
+                    return false;
+                }
+            };
+            input = &input[length..];
+        }
+        serves
+    }
+
+    /// The connect failed, or the connection has ended. The caller reports a failed connect itself.
+    pub fn link_lost(&mut self, id: LinkId, was_connected: bool) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        if let (Role::Blocking(client, _), true) = (link.role, link.is_half_closed && link.is_open)
+        {
+            // The server has dropped a blocked client that hung up, and so does the proxy.
+            let waiter = link.waiters.pop_back();
+            self.clients
+                .get_mut(client)
+                .into_iter()
+                .for_each(|client| client.state.stop(Closed::Finished));
+            waiter
+                .into_iter()
+                .for_each(|waiter| self.deliver(waiter, Arrival::Borrowed(b"")));
+        } else if was_connected && !link.is_open {
+            self.blame(id, Fault::NotOpened);
+        } else if was_connected && !link.waiters.is_empty() && link.role == Role::Shared {
+            self.blame(id, Fault::HungUp);
+        }
+        self.close_link(id, Cause::LinkLost);
+    }
+
+    pub(super) fn blame(&mut self, id: LinkId, fault: Fault) {
+        self.common.effects.actions.push(Action::Blame(id, fault));
+    }
+
+    /// Adds to the first waiter's reply, unless nobody wants it or there is no room for it.
+    fn keep(&mut self, id: LinkId, bytes: &[u8]) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        let Some(waiter) = link.waiters.front_mut() else {
+            return;
+        };
+        let (held, (room, limit)) = match waiter.recipient {
+            Recipient::Slot(client, _) | Recipient::Question(client)
+                if self.clients.contains_key(client) =>
+            {
+                let held = link.reply.len() + self.clients[client].state.replies.held_bytes();
+                (held, self.common.budget.room(held))
+            }
+            Recipient::Opening => (link.reply.len(), (ALLOWANCE_BYTES, Cause::MaxClientBytes)),
+            _ => return link.cut_reply(&mut self.common),
+        };
+        if held + bytes.len() <= room {
+            if link.reply.capacity() == 0 {
+                link.reply = self.common.buffers.take();
+            }
+            link.reply.extend_from_slice(bytes);
+            link.charge(&mut self.common);
+        } else if waiter.recipient == Recipient::Opening {
+            self.close_link(id, Cause::Unreachable);
+        } else {
+            let refused = *waiter;
+            waiter.recipient = Recipient::Nobody;
+            link.cut_reply(&mut self.common);
+            self.fail(refused, &limit.into());
+        }
+    }
+
+    /// Returns whether the reply shows that the backend is serving.
+    fn finish_reply(&mut self, id: LinkId, last: &[u8]) -> bool {
+        if self
+            .links
+            .get(id)
+            .is_some_and(|(link, _)| !link.reply.is_empty())
+        {
+            self.keep(id, last);
+        }
+        let Some((link, identity)) = self.links.get(id) else {
+            return false;
+        };
+        let Some(waiter) = link.waiters.pop_front() else {
+            return false;
+        };
+        link.expired = link.expired.saturating_sub(1);
+        let kept = std::mem::take(&mut link.reply);
+        let reply = if kept.is_empty() { last } else { &kept };
+        let (verdict, denial) = match waiter.recipient {
+            Recipient::Opening => link.conversation.judge_opening(identity, reply),
+            // Its start, which says whether it is an error, is gone.
+            _ if std::mem::take(&mut link.reply_is_cut) => (Verdict::Error, reply),
+            _ => (link.conversation.judge(reply), reply),
+        };
+        let (role, is_last) = (link.role, link.waiters.is_empty());
+        let is_spent = link.backend.is_none() || link.is_half_closed;
+        if verdict == Verdict::Unavailable {
+            let quoted = reply[..reply.len().min(QUOTED_BYTES)].trim_ascii_end();
+            self.blame(id, Fault::Unavailable(quoted.escape_ascii().to_string()));
+        }
+        if waiter.recipient == Recipient::Opening {
+            self.opening_answered(id, verdict, denial);
+            return false;
+        }
+        if let Role::Blocking(client, _) = role
+            && let Some(client) = self.clients.get_mut(client)
+        {
+            client.state.blocked_on = None;
+        }
+        match kept.is_empty() {
+            true => self.deliver(waiter, Arrival::Borrowed(last)),
+            false => self.deliver(waiter, Arrival::Owned(Ok(kept))),
+        }
+        match role {
+            _ if !is_last => {}
+            Role::Shared | Role::Spare if !is_spent => {}
+            // After an error, what the connection holds is not known, so nobody else may have it.
+            _ if verdict != Verdict::Fine || is_spent => self.close_link(id, Cause::LinkLost),
+            Role::Watching(..) => {}
+            _ => self.links.make_spare(id),
+        }
+        verdict != Verdict::Unavailable
+    }
+
+    fn opening_answered(&mut self, id: LinkId, verdict: Verdict, denial: &[u8]) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        match (verdict, &mut link.held) {
+            (Verdict::Fine, Some((unanswered @ 2.., _))) => *unanswered -= 1,
+            (Verdict::Fine, held) => {
+                *held = None;
+                link.list_to_write(id, &mut self.common);
+                self.links.note_open(id);
+            }
+            (Verdict::Error, _) => {
+                let failure = Failure {
+                    denial: Some(denial.into()),
+                    ..Failure::at(Cause::Denied, &link.name)
+                };
+                self.close_link_with(id, &failure);
+            }
+            (Verdict::Unavailable, _) => self.close_link(id, Cause::Unreachable),
+        }
+    }
+
+    /// Closes a link, and fails what it had left. Nothing is sent again.
+    pub(super) fn close_link(&mut self, id: LinkId, cause: Cause) {
+        if let Some((link, _)) = self.links.get(id) {
+            // Before its opening has passed, no client's request has left.
+            let cause = if link.is_open || cause == Cause::KeyMoved {
+                cause
+            } else {
+                Cause::Unreachable
+            };
+            let failure = Failure::at(cause, &link.name);
+            self.close_link_with(id, &failure);
+        }
+    }
+
+    fn close_link_with(&mut self, id: LinkId, failure: &Failure) {
+        let Some(link) = self.links.remove(id, &mut self.common) else {
+            return;
+        };
+        self.common.effects.actions.push(Action::Close(id));
+        if let Role::Blocking(client, _) | Role::Watching(client, _) = link.role
+            && let Some(client) = self.clients.get_mut(client)
+        {
+            for own in [&mut client.state.watching, &mut client.state.blocked_on] {
+                own.take_if(|own| *own == id);
+            }
+        }
+        for waiter in link.waiters {
+            self.fail(waiter, failure);
+        }
+    }
+
+    pub(super) fn fail(&mut self, waiter: Waiter, failure: &Failure) {
+        self.deliver(waiter, Arrival::Owned(Err(failure.clone())));
+    }
+
+    fn deliver(&mut self, waiter: Waiter, arrival: Arrival<'_>) {
+        let (Recipient::Slot(id, _) | Recipient::Question(id)) = waiter.recipient else {
+            return;
+        };
+        let Some(client) = self.clients.get_mut(id) else {
+            return;
+        };
+        let (state, common) = (&mut client.state, &mut self.common);
+        let reply_bytes = match &arrival {
+            Arrival::Borrowed(reply) => reply.len(),
+            Arrival::Owned(answer) => answer.as_ref().map_or(0, Vec::len),
+        };
+        state.landed(waiter.request_bytes as usize, reply_bytes, common);
+        let held = state.replies.held_bytes();
+        let arrival = match (arrival, common.budget.room(held)) {
+            (Arrival::Borrowed(_), (room, limit)) if held + reply_bytes > room => {
+                Arrival::Owned(Err(limit.into()))
+            }
+            (arrival, _) => arrival,
+        };
+        match (waiter.recipient, arrival) {
+            (Recipient::Slot(_, slot), Arrival::Borrowed(reply)) => {
+                (state.replies).fill_from(slot, reply, &mut client.session, &mut common.buffers);
+            }
+            (Recipient::Slot(_, slot), Arrival::Owned(answer)) => {
+                if let Err(failure) = &answer {
+                    common.effects.failures[failure.cause] += 1;
+                }
+                state.replies.fill(slot, answer);
+            }
+            (_, arrival) => {
+                let answer = match arrival {
+                    Arrival::Borrowed(reply) => Ok(reply.to_vec()),
+                    Arrival::Owned(answer) => answer,
+                };
+                let is_outage = answer.as_ref().is_err_and(Failure::is_outage);
+                // A question without an answer is asked again, of another backend.
+                match (&mut state.question, state.placement) {
+                    (Some(_), Some(Placement::On(_))) if is_outage => state.placement = None,
+                    (Some(question), _)
+                        if is_outage
+                            && question.wanted.is_none()
+                            && question.asked.len() < MAX_ASKED.min(common.fleet.servers.len()) => {
+                    }
+                    (Some(question), _) => {
+                        if let Err(failure) = &answer {
+                            common.effects.failures[failure.cause] += 1;
+                        }
+                        question.answer = Some(answer);
+                    }
+                    (None, _) => {}
+                }
+            }
+        }
+        self.touch(id);
+    }
+}

@@ -1,0 +1,332 @@
+//! Taking a client's requests off its input, and putting them on links.
+
+use std::rc::Rc;
+
+use slotmap::Key;
+
+use super::client::{Client, Placement, Question, State, millis};
+use super::link::{Recipient, Role};
+use super::links::{GroupId, Links};
+use super::{ClientId, Common, Core, LinkId};
+use crate::net::Closed;
+use crate::protocol::{
+    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Request, Step,
+};
+
+/// How many requests of one client are taken before the others get a turn.
+const TURN_STEPS: usize = 1024;
+/// How many backends are compared when any will do.
+const CANDIDATES: usize = 8;
+/// Far above any server's, so that a command that names a client cannot reach a stranger.
+const FIRST_CLIENT_ID: u64 = 1 << 52;
+
+impl Core {
+    pub(super) fn dispatch(&mut self, id: ClientId) {
+        let Some(Client {
+            session,
+            input,
+            state,
+        }) = self.clients.get_mut(id)
+        else {
+            return;
+        };
+        state.is_ready = false;
+        state.last_active_ms = millis(self.common.now);
+        let mut to = Dispatch {
+            id,
+            room: self
+                .common
+                .budget
+                .request_room(input.len() + session.held_bytes()),
+            state,
+            links: &mut self.links,
+            common: &mut self.common,
+            failure: None,
+        };
+        let mut taken = 0;
+        for _ in 0..TURN_STEPS {
+            if !to.state.may_send() || !to.state.is_placed(to.common) {
+                break;
+            }
+            to.state.must_settle = false;
+            to.failure = match to.state.placement {
+                Some(Placement::Refused(cause)) => Some(cause.into()),
+                _ => None,
+            };
+            let step = session.step(&input[taken..], &mut self.workspace, &mut to);
+            match step {
+                Step::Took(length) => taken += length,
+                Step::NeedInput => to.state.needs_input = true,
+                Step::Wait => to.state.must_settle = true,
+                Step::Close => to.state.stop(Closed::Finished),
+                Step::Relay => to.state.detaching = true,
+            }
+            to.state.needs_input |= taken == input.len();
+            to.state.question.take_if(|_| step != Step::Wait);
+        }
+        if to.state.needs_input {
+            (to.state.placement).take_if(|placement| matches!(placement, Placement::Refused(_)));
+        }
+        self.common.buffers.take_from(input, taken);
+        self.touch(id);
+    }
+}
+
+struct Dispatch<'a> {
+    id: ClientId,
+    state: &'a mut State,
+    links: &'a mut Links,
+    common: &'a mut Common,
+    room: (usize, Cause),
+    /// What every send in this step meets.
+    failure: Option<Failure>,
+}
+
+impl Dispatch<'_> {
+    fn check(&self, backend: usize) -> Result<(), Failure> {
+        // A connection that was placed as a whole has been admitted by the pool's own rules.
+        let refusal = || match self.state.placement {
+            Some(Placement::On(_)) => None,
+            _ => self.common.fleet.refusal(backend),
+        };
+        self.failure.clone().or_else(refusal).map_or(Ok(()), Err)
+    }
+
+    fn shared_link(&mut self, group: GroupId, backend: usize) -> Result<LinkId, Failure> {
+        self.check(backend)?;
+        self.links.shared(group, backend, self.common)
+    }
+
+    fn enqueue(&mut self, id: LinkId, request: Request<'_>, recipient: Recipient) {
+        let Some((link, identity)) = self.links.get(id) else {
+            return;
+        };
+        link.recheck_for(self.state.connected_ms, identity, self.common);
+        let request_bytes = link.enqueue(id, request, recipient, self.common);
+        if recipient != Recipient::Nobody {
+            self.state.in_flight += 1;
+            self.state.in_flight_bytes += request_bytes;
+        }
+    }
+
+    fn send_on(&mut self, link: Result<LinkId, Failure>, request: Request<'_>, join: Join) {
+        match link {
+            Ok(link) => {
+                let slot = self
+                    .state
+                    .replies
+                    .push(None, join, &mut self.common.buffers);
+                self.enqueue(link, request, Recipient::Slot(self.id, slot));
+            }
+            Err(failure) => {
+                self.count(failure.cause);
+                self.state
+                    .replies
+                    .push(Some(Err(failure)), join, &mut self.common.buffers);
+            }
+        }
+    }
+
+    fn set_role(&mut self, id: LinkId, role: Role) {
+        if let Some((link, _)) = self.links.get(id) {
+            link.role = role;
+        }
+    }
+
+    /// The backend that is likely to answer soonest, of those that have not been `asked`.
+    fn any_backend(&self, group: GroupId, asked: &[usize]) -> usize {
+        let (servers, now_ms) = (&self.common.fleet.servers, millis(self.common.now));
+        let start = self.id.data().as_ffi() as usize % servers.len().max(1);
+        let usable = (start..servers.len()).chain(0..start);
+        let usable =
+            usable.filter(|index| servers[*index].refusal.is_none() && !asked.contains(index));
+        // A link with nothing to wait for is best, and one whose wait has only begun beats a new one.
+        let delay_ms = |&backend: &usize| match self.links.existing_shared(group, backend) {
+            Some(link) => link
+                .waiters
+                .front()
+                .map_or(0, |first| 1 + now_ms.saturating_sub(first.since_ms)),
+            None => 50,
+        };
+        usable
+            .take(CANDIDATES)
+            .min_by_key(delay_ms)
+            .unwrap_or(start)
+    }
+}
+
+impl Dispatcher for Dispatch<'_> {
+    fn layout(&self) -> &Rc<Layout> {
+        &self.common.fleet.layout
+    }
+
+    fn splits_transactions(&self) -> bool {
+        self.common.fleet.settings.split_transactions
+    }
+
+    fn connection_backend(&self) -> Option<usize> {
+        match self.state.placement? {
+            Placement::ByRequest => None,
+            Placement::On(backend) => Some(backend),
+            Placement::Refused(_) => Some(0),
+        }
+    }
+
+    fn request_room(&self) -> (usize, Cause) {
+        self.room
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.state.in_flight == 0
+    }
+
+    fn client_id(&self) -> u64 {
+        let key = self.id.data().as_ffi();
+        let (index, version) = (key % (1 << 24), (key >> 33) % (1 << 18));
+        FIRST_CLIENT_ID | u64::from(self.common.fleet.settings.worker) << 42 | version << 24 | index
+    }
+
+    fn identity(&self) -> &Identity {
+        self.links.identity(self.state.group)
+    }
+
+    fn switch_to(&mut self, identity: Identity) {
+        let group = self.links.join(&identity);
+        // The old links may still have requests that the next one must not overtake.
+        self.state.must_settle |= group != self.state.group;
+        self.links
+            .leave(std::mem::replace(&mut self.state.group, group));
+    }
+
+    fn is_accepted(&self, identity: &Identity) -> bool {
+        let group = match std::ptr::eq(identity, self.identity()) {
+            true => Some(self.state.group),
+            false => self.links.find(identity),
+        };
+        self.failure.is_none()
+            && group.is_some_and(|group| self.links.has_open(group, self.connection_backend()))
+    }
+
+    fn reply(&mut self, bytes: &[u8]) {
+        self.state
+            .replies
+            .push_ready(bytes, &mut self.common.buffers);
+    }
+
+    fn count(&mut self, cause: Cause) {
+        self.common.effects.failures[cause] += 1;
+    }
+
+    fn send(&mut self, backend: usize, request: Request<'_>, join: Join) {
+        let link = self.shared_link(self.state.group, backend);
+        self.send_on(link, request, join);
+    }
+
+    fn send_alone(&mut self, backend: usize, request: Request<'_>, why: Alone) {
+        if matches!(why, Alone::Blocking(_)) && self.state.is_unreachable {
+            return self.state.stop(Closed::ClientReset);
+        }
+        let own = match why {
+            Alone::Watch(_) | Alone::Exec => self.state.watching.take(),
+            Alone::Large | Alone::Blocking(_) => None,
+        };
+        let link = own.map_or_else(
+            || {
+                (self.check(backend))
+                    .and_then(|()| self.links.borrow(self.state.group, backend, self.common))
+            },
+            Ok,
+        );
+        self.send_on(link.clone(), request, Join::Pass);
+        self.state.must_settle = true;
+        let Ok(link) = link else { return };
+        let by_request = self.connection_backend().is_none();
+        let role = match why {
+            Alone::Large | Alone::Exec => Role::Borrowed,
+            Alone::Watch(key) => {
+                self.state.watching = Some(link);
+                Role::Watching(self.id, by_request.then_some(key))
+            }
+            Alone::Blocking(key) => {
+                self.state.blocked_on = Some(link);
+                if self.state.has_ended {
+                    self.links.half_close(link, self.common);
+                }
+                Role::Blocking(self.id, by_request.then_some(key))
+            }
+        };
+        self.set_role(link, role);
+    }
+
+    fn join_last(&mut self, parts: usize, join: Join) {
+        self.state
+            .replies
+            .join_last(parts, join, &mut self.common.buffers);
+    }
+
+    fn send_unawaited(&mut self, backend: usize, request: Request<'_>) {
+        if let Ok(link) = self.shared_link(self.state.group, backend) {
+            self.enqueue(link, request, Recipient::Nobody);
+        }
+    }
+
+    fn fail_sends(&mut self, failure: Failure) {
+        self.failure = Some(failure);
+    }
+
+    fn failure(&self) -> Option<Failure> {
+        self.failure.clone()
+    }
+
+    fn ask(
+        &mut self,
+        wanted: Option<usize>,
+        identity: &Identity,
+        request: Request<'_>,
+    ) -> Option<Answer> {
+        let bytes = request.bytes()[0];
+        let earlier = self.state.question.take().filter(|question| {
+            question.request == bytes && question.identity == *identity && question.wanted == wanted
+        });
+        let mut question = earlier.unwrap_or_else(|| {
+            Box::new(Question {
+                request: bytes.into(),
+                identity: identity.clone(),
+                wanted,
+                asked: Vec::new(),
+                answer: None,
+            })
+        });
+        if question.answer.is_some() {
+            return question.answer;
+        }
+        let group = self.links.join(identity);
+        let backend = wanted.or(self.connection_backend());
+        let backend = backend.unwrap_or_else(|| self.any_backend(group, &question.asked));
+        let link = self.shared_link(group, backend);
+        self.links.leave(group);
+        match link {
+            Ok(link) => {
+                question.asked.push(backend);
+                self.state.question = Some(question);
+                self.enqueue(link, request, Recipient::Question(self.id));
+                None
+            }
+            Err(failure) => {
+                self.count(failure.cause);
+                Some(Err(failure))
+            }
+        }
+    }
+
+    fn is_watching(&self) -> bool {
+        self.state.watching.is_some()
+    }
+
+    fn unwatch(&mut self, request: Request<'_>) {
+        if let Some(link) = self.state.watching.take() {
+            self.set_role(link, Role::Borrowed);
+            self.enqueue(link, request, Recipient::Nobody);
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Everything that happens because time has passed. One timer serves all requests, links and clients.
+
+use std::time::Duration;
+
+use super::budget::ALLOWANCE_BYTES;
+use super::buffers::Buffers;
+use super::client::{Status, millis};
+use super::link::{Recipient, Role};
+use super::{Action, ClientId, Core, Fault, LinkId};
+use crate::net::Closed;
+use crate::protocol::{Cause, Failure};
+
+/// Timeouts are looked at this often for each of their lengths, and so fire up to that part late.
+const STEPS: u32 = 4;
+const LONGEST_TICK: Duration = Duration::from_millis(100);
+const LONGEST_SWEEP: Duration = Duration::from_secs(1);
+const SPARE_LIFE_MS: u64 = 10_000;
+/// For a shared link whose user and database no client has any more.
+const UNUSED_LIFE_MS: u64 = 60_000;
+
+impl Core {
+    /// How often to call [`tick`](Self::tick).
+    pub fn tick_interval(&self) -> Duration {
+        self.sweep_interval().min(LONGEST_TICK)
+    }
+
+    fn sweep_interval(&self) -> Duration {
+        let settings = self.common.fleet.settings;
+        let timeouts = [
+            Some(settings.request_timeout),
+            settings.idle_timeout,
+            settings.half_close_timeout,
+        ];
+        let steps = timeouts
+            .into_iter()
+            .flatten()
+            .map(|timeout| timeout / STEPS);
+        steps.fold(LONGEST_SWEEP, Duration::min)
+    }
+
+    pub fn tick(&mut self, now: Duration) {
+        self.common.now = now;
+        for id in self.links.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.expire_requests(id);
+            self.expire_link(id);
+        }
+        if now >= self.last_sweep + self.sweep_interval() {
+            self.last_sweep = now;
+            for id in self.clients.keys().collect::<Vec<_>>() {
+                self.expire_client(id);
+            }
+            self.workspace.shrink();
+            self.common.buffers = Buffers::default();
+        }
+        self.common.budget.publish();
+    }
+
+    /// A shared link outlives its timeouts. On a new one, a client's next write could be overtaken by
+    /// the one that timed out, when the server gets round to both.
+    fn expire_requests(&mut self, id: LinkId) {
+        let (now_ms, timeout_ms) = (
+            millis(self.common.now),
+            millis(self.common.fleet.settings.request_timeout),
+        );
+        while let Some((link, _)) = self.links.get(id)
+            && let Some(waiter) = link.waiters.get_mut(link.expired)
+            && now_ms >= waiter.since_ms + timeout_ms
+            && !(matches!(link.role, Role::Blocking(..)) && link.held.is_none())
+        {
+            // A backend that is working through a queue is slow, which says nothing against it.
+            let is_silent = now_ms >= link.last_active_ms + timeout_ms;
+            if !link.is_open {
+                self.blame(id, Fault::NotOpened);
+                return self.close_link(id, Cause::Unreachable);
+            }
+            let (expired, role) = (*waiter, link.role);
+            if waiter.recipient != Recipient::Opening {
+                waiter.recipient = Recipient::Nobody;
+                if link.expired == 0 && !link.reply.is_empty() {
+                    link.cut_reply(&mut self.common);
+                }
+            }
+            link.expired += 1;
+            let failure = Failure::at(Cause::Timeout, &link.name);
+            if is_silent {
+                link.last_active_ms = now_ms;
+                self.blame(id, Fault::Silent);
+            }
+            self.fail(expired, &failure);
+            if role != Role::Shared {
+                self.close_link(id, Cause::Timeout);
+            }
+        }
+    }
+
+    fn expire_link(&mut self, id: LinkId) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        let idle_ms = millis(self.common.now).saturating_sub(link.last_active_ms);
+        let (role, group, is_idle) = (link.role, link.group, link.is_idle());
+        let is_abandoned =
+            link.backend.is_none() && link.expired == link.waiters.len() && role == Role::Shared;
+        let is_unused = match role {
+            Role::Spare => idle_ms >= SPARE_LIFE_MS,
+            _ => is_idle && idle_ms >= UNUSED_LIFE_MS && !self.links.has_clients(group),
+        };
+        if is_unused || is_abandoned {
+            self.close_link(id, Cause::LinkLost);
+        }
+    }
+
+    fn expire_client(&mut self, id: ClientId) {
+        let (client, common) = (&mut self.clients[id], &mut self.common);
+        let (state, settings) = (&mut client.state, common.fleet.settings);
+        let age = common
+            .now
+            .saturating_sub(Duration::from_millis(state.connected_ms));
+        let quiet = common
+            .now
+            .saturating_sub(Duration::from_millis(state.last_active_ms))
+            .min(age);
+        if age >= LONGEST_SWEEP && !std::mem::replace(&mut state.has_keepalive, true) {
+            common.effects.actions.push(Action::KeepAlive(id));
+        }
+        if state.in_flight > 0 || matches!(state.status, Status::Over(_)) {
+            return;
+        }
+        let is_stuck = quiet >= settings.request_timeout;
+        let is_ending = state.has_ended || state.stopped.is_some();
+        let has_passed =
+            |timeout: Option<Duration>| timeout.is_some_and(|timeout| quiet >= timeout);
+        let over =
+            if is_stuck && state.charged_bytes > ALLOWANCE_BYTES && common.budget.is_nearly_spent()
+            {
+                Closed::OverBudget
+            } else if is_ending && has_passed(settings.half_close_timeout) {
+                Closed::HalfCloseTimeout
+            } else if has_passed(settings.idle_timeout) {
+                Closed::IdleTimeout
+            } else {
+                if is_stuck && state.status == Status::Paused {
+                    // It will not read until it has written, and may write no more. Its queued requests are
+                    // dropped, and it finds out why after the replies to the earlier ones.
+                    let limit = common.budget.room(client.input.len()).1;
+                    let mut error = Vec::new();
+                    client.session.write_failure(&limit.into(), &mut error);
+                    state.replies.push_ready(&error, &mut common.buffers);
+                    state.stop(Closed::OverBudget);
+                    common.effects.failures[limit] += 1;
+                    self.touch(id);
+                }
+                return;
+            };
+        state.status = Status::Over(over);
+        common.effects.clients_to_wake.push(id);
+    }
+}

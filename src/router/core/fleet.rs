@@ -1,0 +1,84 @@
+//! The pool as the core sees it, and what happens when it changes.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ahash::AHashMap;
+
+use super::Core;
+use crate::protocol::{Cause, Failure, Layout};
+
+pub struct Fleet {
+    /// The same one for as long as no key has another home.
+    pub layout: Rc<Layout>,
+    /// In the order of the layout's ranking.
+    pub servers: Vec<Server>,
+    pub settings: Settings,
+}
+
+pub struct Server {
+    pub name: Arc<str>,
+    /// A hash of its addresses. The same name somewhere else is another server.
+    pub place: u64,
+    /// Why it takes no requests, if it does not.
+    pub refusal: Option<Cause>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub request_timeout: Duration,
+    pub idle_timeout: Option<Duration>,
+    pub half_close_timeout: Option<Duration>,
+    pub split_transactions: bool,
+    /// Keeps the clients' ids apart from those of other workers.
+    pub worker: u16,
+}
+
+impl Fleet {
+    pub(super) fn refusal(&self, backend: usize) -> Option<Failure> {
+        match self.servers.get(backend) {
+            Some(server) => Some(Failure::at(server.refusal?, &server.name)),
+            None => Some(Cause::NoBackend.into()),
+        }
+    }
+
+    fn has_the_servers_of(&self, other: &Self) -> bool {
+        let same = |(a, b): (&Server, &Server)| a.name == b.name && a.place == b.place;
+        self.servers.len() == other.servers.len()
+            && self.servers.iter().zip(&other.servers).all(same)
+    }
+}
+
+impl Core {
+    /// Every client has to be [placed](Self::place) again before its next request.
+    pub fn set_fleet(&mut self, fleet: Fleet) {
+        let old = &self.common.fleet;
+        let same_homes = Rc::ptr_eq(&old.layout, &fleet.layout);
+        let same_servers = old.has_the_servers_of(&fleet);
+        let old = std::mem::replace(&mut self.common.fleet, fleet);
+        self.common.epoch = self.common.epoch.wrapping_add(1);
+        if same_homes && same_servers {
+            return;
+        }
+
+        self.workspace.forget_backends();
+        let fleet = &self.common.fleet;
+        let identities = fleet
+            .servers
+            .iter()
+            .map(|server| (&server.name, server.place));
+        let indexes: AHashMap<_, usize> = identities.zip(0..).collect();
+        self.links.renumber(|index| {
+            let server = old.servers.get(index)?;
+            indexes.get(&(&server.name, server.place)).copied()
+        });
+        let outdated = self
+            .links
+            .iter()
+            .filter(|(_, link)| link.is_outdated(&fleet.layout));
+        for id in outdated.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.close_link(id, Cause::KeyMoved);
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! One worker's clients and links for one pool, with no I/O and no clock.
+//!
+//! The caller hands in the bytes that it has read, calls [`Core::run`], and then carries out the
+//! [`Effects`]. Doing that once for all the sockets that were ready is what batches the writes.
+
+mod budget;
+mod buffers;
+mod client;
+mod deliver;
+mod dispatch;
+mod expiry;
+mod fleet;
+mod link;
+mod links;
+mod replies;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use enum_map::EnumMap;
+use slotmap::{SlotMap, new_key_type};
+
+pub use budget::{LinkPermit, Usage};
+pub use client::{Detached, Placement, Status};
+pub use fleet::{Fleet, Server, Settings};
+
+use crate::net::Closed;
+use crate::protocol::{Cause, Identity, Protocol, Session, Workspace};
+use budget::Budget;
+use buffers::Buffers;
+use client::Client;
+use links::Links;
+
+new_key_type! {
+    pub struct ClientId;
+    pub struct LinkId;
+}
+
+/// What the caller has to do, in the order of the fields.
+#[derive(Default)]
+pub struct Effects {
+    pub actions: Vec<Action>,
+    pub links_to_write: Vec<LinkId>,
+    pub clients_to_write: Vec<ClientId>,
+    /// Their [`Status`] has changed.
+    pub clients_to_wake: Vec<ClientId>,
+    pub failures: EnumMap<Cause, u64>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Action {
+    Connect {
+        link: LinkId,
+        backend: usize,
+    },
+    /// Counts against the health of the link's backend.
+    Blame(LinkId, Fault),
+    Close(LinkId),
+    /// The client has stayed long enough to be worth TCP keepalive.
+    KeepAlive(ClientId),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("it has answered nothing for request_timeout")]
+    Silent,
+    #[error("it closed a link before it had answered")]
+    HungUp,
+    #[error("it accepted a link and then did not answer on it")]
+    NotOpened,
+    #[error(transparent)]
+    Malformed(crate::protocol::Malformed),
+    #[error("it answered \"{0}\"")]
+    Unavailable(String),
+}
+
+pub struct Core {
+    clients: SlotMap<ClientId, Client>,
+    /// The clients that may have a request to send.
+    ready: Vec<ClientId>,
+    links: Links,
+    workspace: Workspace,
+    common: Common,
+    last_sweep: Duration,
+}
+
+/// What clients and links both need, apart from them so that it can be borrowed beside either.
+struct Common {
+    protocol: Protocol,
+    fleet: Fleet,
+    /// Goes up with each new fleet.
+    epoch: u32,
+    /// Since any fixed moment.
+    now: Duration,
+    budget: Budget,
+    buffers: Buffers,
+    effects: Effects,
+}
+
+impl Core {
+    pub fn new(protocol: Protocol, fleet: Fleet, usage: Arc<Usage>) -> Self {
+        Self {
+            clients: SlotMap::default(),
+            ready: Vec::new(),
+            links: Links::default(),
+            workspace: Workspace::default(),
+            common: Common {
+                protocol,
+                fleet,
+                epoch: 0,
+                now: Duration::ZERO,
+                budget: Budget::new(usage),
+                buffers: Buffers::default(),
+                effects: Effects::default(),
+            },
+            last_sweep: Duration::ZERO,
+        }
+    }
+
+    pub fn effects(&mut self) -> &mut Effects {
+        &mut self.common.effects
+    }
+
+    /// Whether [`run`](Self::run) or the effects have anything to do.
+    pub fn has_work(&self) -> bool {
+        let effects = &self.common.effects;
+        !(self.ready.is_empty()
+            && effects.actions.is_empty()
+            && effects.links_to_write.is_empty()
+            && effects.clients_to_write.is_empty()
+            && effects.clients_to_wake.is_empty())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.clients.is_empty() && self.links.is_empty()
+    }
+
+    /// Sends what can be sent of every ready client's requests.
+    pub fn run(&mut self, now: Duration) {
+        self.common.now = now;
+        let mut ready = std::mem::take(&mut self.ready);
+        for id in ready.drain(..) {
+            self.dispatch(id);
+        }
+        ready.append(&mut self.ready);
+        self.ready = ready;
+    }
+
+    /// A client that sends nothing until it is [placed](Self::place).
+    pub fn add_client(&mut self, earlier: Option<Detached>, now: Duration) -> ClientId {
+        self.common.now = now;
+        let (session, identity, input) = match earlier {
+            Some(client) => (client.session, client.identity, client.input),
+            None => (
+                Session::new(self.common.protocol),
+                Identity::default(),
+                Default::default(),
+            ),
+        };
+        let group = self.links.join(&identity);
+        (self.clients).insert(Client::new(session, input, group, &self.common))
+    }
+
+    /// Answers [`Status::NeedsPlace`], for the present fleet. It may also be called unasked.
+    pub fn place(&mut self, id: ClientId, placement: Placement) {
+        let Some(client) = self.clients.get_mut(id) else {
+            return;
+        };
+        let state = &mut client.state;
+        // Requests that are on their way to a key's old home must not be overtaken.
+        state.must_settle |= state.epoch != self.common.epoch;
+        let backend = match placement {
+            Placement::ByRequest => None,
+            Placement::On(backend) => Some(Some(backend)),
+            Placement::Refused(_) => Some(None),
+        };
+        (state.placement, state.epoch) = (Some(placement), self.common.epoch);
+        for link in [state.watching, state.blocked_on].into_iter().flatten() {
+            if backend.is_some_and(|backend| self.links.backend_of(link) != backend) {
+                self.close_link(link, Cause::KeyMoved);
+            }
+        }
+        self.touch(id);
+    }
+
+    pub fn client_received(&mut self, id: ClientId, bytes: &[u8]) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.receive(bytes, &mut self.common);
+            self.touch(id);
+        }
+    }
+
+    /// The client has sent all that it will. Unless it has `reset`, it is still owed its replies.
+    pub fn client_ended(&mut self, id: ClientId, reset: bool) {
+        let Some(client) = self.clients.get_mut(id) else {
+            return;
+        };
+        client.state.has_ended = true;
+        match client.state.blocked_on {
+            _ if reset => self.client_unreachable(id),
+            Some(link) => self.links.half_close(link, &mut self.common),
+            None => self.touch(id),
+        }
+    }
+
+    /// Its whole requests are still carried out, but nothing waits or is kept for it.
+    pub fn client_unreachable(&mut self, id: ClientId) {
+        let Some(client) = self.clients.get_mut(id) else {
+            return;
+        };
+        client.state.is_unreachable = true;
+        if let Some(link) = client.state.blocked_on {
+            client.state.stop(Closed::ClientReset);
+            self.close_link(link, Cause::LinkLost);
+        }
+        self.touch(id);
+    }
+
+    pub fn client_output(&self, id: ClientId) -> &[u8] {
+        self.clients
+            .get(id)
+            .map_or(&[], |client| client.state.replies.output())
+    }
+
+    /// Less than all of its output means that the client is not keeping up.
+    pub fn client_wrote(&mut self, id: ClientId, length: usize) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.state.wrote(length, &mut self.common);
+            self.touch(id);
+        }
+    }
+
+    pub fn status(&self, id: ClientId) -> Status {
+        let gone = Status::Over(Closed::Shutdown);
+        self.clients
+            .get(id)
+            .map_or(gone, |client| client.state.status)
+    }
+
+    /// Takes no more of the client's requests, so that it becomes [`Status::Detachable`].
+    pub fn release(&mut self, id: ClientId) {
+        let Some(client) = self.clients.get_mut(id) else {
+            return;
+        };
+        client.state.detaching = true;
+        for link in [client.state.watching, client.state.blocked_on]
+            .into_iter()
+            .flatten()
+        {
+            self.close_link(link, Cause::KeyMoved);
+        }
+        self.touch(id);
+    }
+
+    /// Forgets the client. With `keep_watch`, the link that holds its `WATCH` becomes the caller's.
+    pub fn remove_client(&mut self, id: ClientId, keep_watch: bool) -> Option<Detached> {
+        let mut client = self.clients.remove(id)?;
+        let state = &mut client.state;
+        self.common.budget.charge(&mut state.charged_bytes, 0);
+        let watch = state.watching.take_if(|_| keep_watch);
+        let watch =
+            watch.and_then(|id| Some((id, self.links.remove(id, &mut self.common)?.permit)));
+        for link in [state.watching, state.blocked_on].into_iter().flatten() {
+            self.close_link(link, Cause::LinkLost);
+        }
+        Some(Detached {
+            identity: self.links.leave(state.group),
+            is_answered: state.is_answered() && !state.is_unreachable,
+            session: client.session,
+            input: client.input,
+            watch,
+        })
+    }
+
+    /// Brings a client's replies, budget and status up to date after anything has happened to it.
+    fn touch(&mut self, id: ClientId) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.update(id, &mut self.common, &mut self.ready);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! A client's replies, put back in the order of its requests.
+
+use std::collections::VecDeque;
+
+use super::buffers::Buffers;
+use crate::protocol::{Answer, ByteQueue, Join, Outcome, Session};
+
+/// The place of one backend reply, or of one that the proxy made.
+pub struct Slot {
+    answer: Option<Answer>,
+    /// These two are about the client's reply that begins with this slot.
+    join: Join,
+    parts: u32,
+}
+
+#[derive(Default)]
+pub struct Replies {
+    slots: VecDeque<Slot>,
+    /// The number of the first slot. Numbers wrap.
+    first: u32,
+    /// How many slots from the first on are known to be filled.
+    filled: u32,
+    slot_bytes: usize,
+    output: ByteQueue,
+}
+
+impl Replies {
+    pub fn output(&self) -> &[u8] {
+        &self.output
+    }
+
+    pub fn take_output(&mut self, length: usize, buffers: &mut Buffers) {
+        buffers.take_from(&mut self.output, length);
+    }
+
+    pub fn slots(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.slot_bytes + self.output.len()
+    }
+
+    /// Adds a slot, and returns its number.
+    pub fn push(&mut self, answer: Option<Answer>, join: Join, buffers: &mut Buffers) -> u32 {
+        if self.slots.capacity() == 0 {
+            self.slots = buffers.take_slots();
+        }
+        self.slot_bytes += answer.iter().flatten().map(Vec::len).sum::<usize>();
+        self.slots.push_back(Slot {
+            answer,
+            join,
+            parts: 1,
+        });
+        self.first.wrapping_add(self.slots.len() as u32 - 1)
+    }
+
+    pub fn push_ready(&mut self, reply: &[u8], buffers: &mut Buffers) {
+        if self.slots.is_empty() {
+            return buffers.back_of(&mut self.output).extend_from_slice(reply);
+        }
+        let mut kept = buffers.take();
+        kept.extend_from_slice(reply);
+        self.push(Some(Ok(kept)), Join::Pass, buffers);
+    }
+
+    pub fn join_last(&mut self, parts: usize, join: Join, buffers: &mut Buffers) {
+        if parts == 0 {
+            self.push(Some(Ok(Vec::new())), join, buffers);
+        } else if let Some(first) = self.slots.iter_mut().nth_back(parts - 1) {
+            (first.join, first.parts) = (join, parts as u32);
+        }
+    }
+
+    /// Fills a slot from bytes that cannot be kept. The first slot's go straight to the output.
+    pub fn fill_from(
+        &mut self,
+        number: u32,
+        reply: &[u8],
+        session: &mut Session,
+        buffers: &mut Buffers,
+    ) {
+        if number == self.first
+            && let Some(slot) = self.slots.pop_front_if(|slot| slot.parts == 1)
+        {
+            session.join(&slot.join, &[Ok(reply)], buffers.back_of(&mut self.output));
+            self.first = self.first.wrapping_add(1);
+            return;
+        }
+        let mut kept = if reply.is_empty() {
+            Vec::new()
+        } else {
+            buffers.take()
+        };
+        kept.extend_from_slice(reply);
+        self.fill(number, Ok(kept));
+    }
+
+    pub fn fill(&mut self, number: u32, answer: Answer) {
+        if let Some(slot) = self.slots.get_mut(number.wrapping_sub(self.first) as usize) {
+            self.slot_bytes += answer.as_ref().map_or(0, Vec::len);
+            slot.answer = Some(answer);
+        }
+    }
+
+    /// Moves every reply whose turn has come, and whose parts have all come, to the output.
+    pub fn advance(&mut self, session: &mut Session, buffers: &mut Buffers) {
+        while let Some(parts) = self.slots.front().map(|slot| slot.parts) {
+            let is_filled = |slot: &Slot| slot.answer.is_some();
+            let unknown = self.slots.range(self.filled as usize..parts as usize);
+            self.filled += unknown.take_while(|slot| is_filled(slot)).count() as u32;
+            if self.filled < parts {
+                return;
+            }
+            self.write_first(parts as usize, session, buffers);
+            for slot in self.slots.drain(..parts as usize) {
+                if let Some(Ok(reply)) = slot.answer {
+                    self.slot_bytes -= reply.len();
+                    buffers.give(reply);
+                }
+            }
+            (self.first, self.filled) = (self.first.wrapping_add(parts), 0);
+        }
+        buffers.give_slots(std::mem::take(&mut self.slots));
+    }
+
+    fn write_first(&mut self, parts: usize, session: &mut Session, buffers: &mut Buffers) {
+        if let Slot {
+            answer: Some(Ok(reply)),
+            join,
+            parts: 1,
+        } = &mut self.slots[0]
+            && join.passes()
+            && self.output.is_empty()
+        {
+            self.slot_bytes -= reply.len();
+            return std::mem::swap(self.output.back(), reply);
+        }
+        let mut outcomes = self.slots.range(..parts).filter_map(Slot::outcome);
+        let (join, out) = (&self.slots[0].join, buffers.back_of(&mut self.output));
+        match parts {
+            1 => session.join(join, outcomes.next().as_slice(), out),
+            _ => session.join(join, &outcomes.collect::<Vec<_>>(), out),
+        }
+    }
+}
+
+impl Slot {
+    fn outcome(&self) -> Option<Outcome<'_>> {
+        self.answer.as_ref().map(|answer| answer.as_deref())
+    }
+}

@@ -1,0 +1,206 @@
+//! A link's socket, and the task that connects and reads it.
+
+use std::future::poll_fn;
+use std::io::ErrorKind;
+use std::net::Shutdown;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Instant;
+
+use tokio::task::{AbortHandle, spawn_local};
+
+use super::core::{Fault, LinkId};
+use super::driver::{Router, State};
+use crate::config::Timeouts;
+use crate::net::{Dialed, Direction, dial_fresh};
+use crate::pool::{Addresses, LiveBackend};
+use crate::telemetry::outcome::{BackendError, Operation};
+use crate::telemetry::process::COUNTERS;
+
+/// How many reads one link has before the replies in them are written out.
+const TURN_READS: usize = 4;
+
+/// Dropping it resets the connection, so that the backend throws away half a request.
+pub(super) struct LinkSocket {
+    backend: Arc<LiveBackend>,
+    pub dialed: Option<Dialed>,
+    task: AbortHandle,
+    waker: Option<Waker>,
+    write_blocked: bool,
+}
+
+impl Drop for LinkSocket {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Router {
+    pub(super) fn connect(self: &Rc<Self>, state: &mut State, id: LinkId, backend: usize) {
+        let (backend, timeouts) = (state.view.backend(backend), state.view.settings.timeouts);
+        let task = Rc::clone(self).serve_link(id, Arc::clone(backend.addresses), timeouts);
+        let socket = LinkSocket {
+            backend: Arc::clone(backend.live),
+            dialed: None,
+            task: spawn_local(task).abort_handle(),
+            waker: None,
+            write_blocked: false,
+        };
+        state.links.insert(id, socket);
+    }
+
+    async fn serve_link(self: Rc<Self>, id: LinkId, addresses: Addresses, timeouts: Timeouts) {
+        let began = Instant::now();
+        let dialed = dial_fresh(&addresses, b"", timeouts.connect).await;
+        {
+            let state = &mut *self.state.borrow_mut();
+            let Some(socket) = state.links.get_mut(id) else {
+                return;
+            };
+            match dialed {
+                Ok(dialed) => {
+                    self.pool.connect_timing.record(began.elapsed());
+                    timeouts
+                        .keepalive
+                        .inspect(|&idle| dialed.endpoint.keep_alive(idle));
+                    socket.dialed = Some(dialed);
+                    self.write_link(state, id);
+                }
+                Err(error) => {
+                    if error.is_local() {
+                        COUNTERS.local_errors.add(Operation::Connect, 1);
+                        tracing::warn!(%error, "local error while opening a link");
+                    } else {
+                        self.pool
+                            .report_failure(&socket.backend, error.blame(), &error);
+                    }
+                    state.core.link_lost(id, false);
+                    return state.wake_if_needed();
+                }
+            }
+        }
+        while poll_fn(|cx| self.poll_link(cx, id)).await {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Ready with `true` at the end of its turn, and with `false` when the link is gone.
+    fn poll_link(&self, cx: &mut Context<'_>, id: LinkId) -> Poll<bool> {
+        let state = &mut *self.state.borrow_mut();
+        while let Some(socket) = state.links.get_mut(id)
+            && socket.write_blocked
+            && (socket.dialed.as_ref())
+                .is_some_and(|dialed| dialed.endpoint.poll_write_event(cx).is_ready())
+        {
+            socket.write_blocked = false;
+            self.write_link(state, id);
+        }
+        let Some(LinkSocket {
+            dialed: Some(dialed),
+            backend,
+            waker,
+            ..
+        }) = state.links.get_mut(id)
+        else {
+            return Poll::Ready(false);
+        };
+        waker.get_or_insert_with(|| cx.waker().clone());
+        let mut result = Poll::Ready(true);
+        for _ in 0..TURN_READS {
+            match dialed.endpoint.poll_recv(cx, &mut state.buffer) {
+                Poll::Ready(Ok(length @ 1..)) => {
+                    backend.count_bytes(self.worker, Direction::ToClient, length as u64);
+                    if state
+                        .core
+                        .link_received(id, &state.buffer[..length], self.now())
+                    {
+                        backend.report_success();
+                    }
+                    continue;
+                }
+                Poll::Ready(_) => {
+                    state.core.link_lost(id, true);
+                    result = Poll::Ready(false);
+                }
+                Poll::Pending => result = Poll::Pending,
+            }
+            break;
+        }
+        state.wake_if_needed();
+        result
+    }
+
+    pub(super) fn write_link(&self, state: &mut State, id: LinkId) {
+        let Some((socket, output)) = state.links.get_mut(id).zip(state.core.link_output(id)) else {
+            return;
+        };
+        socket
+            .backend
+            .count_requests(self.worker, output.new_requests);
+        let Some(Dialed { endpoint, .. }) =
+            socket.dialed.as_ref().filter(|_| !socket.write_blocked)
+        else {
+            return;
+        };
+        let length = match output.bytes {
+            [] => 0,
+            bytes => match endpoint.try_send(bytes, false) {
+                Ok(length) => length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+                // The link's task reads the replies that came before the failure, and then its end.
+                Err(_) => return,
+            },
+        };
+        socket
+            .backend
+            .count_bytes(self.worker, Direction::ToBackend, length as u64);
+        socket.write_blocked = length < output.bytes.len();
+        if socket.write_blocked {
+            socket.waker.iter().for_each(Waker::wake_by_ref);
+        } else if output.ends {
+            // If it fails, the link's task is about to find the connection gone.
+            let _ = endpoint.socket().shutdown(Shutdown::Write);
+        }
+        state.core.link_wrote(id, length);
+    }
+
+    pub(super) fn blame(&self, state: &mut State, id: LinkId, fault: &Fault) {
+        let Some(socket) = state.links.get(id) else {
+            return;
+        };
+        let backend = &socket.backend;
+        tracing::warn!(
+            pool = self.pool.name,
+            backend = &*backend.name,
+            "a link failed: {fault}"
+        );
+        match fault {
+            // One client's slow script, or a `CLIENT KILL`, does this to every worker's link at once. A
+            // probe tells that from a server that has failed.
+            Fault::Silent | Fault::HungUp => {
+                let kind = if *fault == Fault::Silent {
+                    BackendError::Timeout
+                } else {
+                    BackendError::Reset
+                };
+                backend.errors.add(kind, 1);
+                backend.report_hang_up();
+            }
+            Fault::NotOpened => self
+                .pool
+                .report_failure(backend, BackendError::Connect, fault),
+            _ => self
+                .pool
+                .report_failure(backend, BackendError::Reset, fault),
+        }
+        // A frozen server still acknowledges packets. One that does not is cut off, and TCP's growing
+        // pauses would keep the link unusable long after the network had mended.
+        let timeout = state.view.settings.timeouts.request;
+        if (socket.dialed.as_ref())
+            .is_some_and(|dialed| dialed.endpoint.is_unanswered_for(timeout / 2))
+        {
+            state.core.link_lost(id, false);
+        }
+    }
+}

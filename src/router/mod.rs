@@ -1,0 +1,16 @@
+//! Serving requests over links that a worker's clients share.
+//!
+//! [`core`] decides everything and does no I/O. The other files are its driver: a task for each client
+//! and each link reads into it, and one task for the pool runs it and writes. That task is woken by the
+//! first reader and so runs after all that were ready, which makes one write of many requests.
+
+mod client;
+mod core;
+mod driver;
+mod link;
+mod takeover;
+
+pub use self::core::{Placement, Status, Usage};
+pub use client::{Parted, RoutedClient};
+pub use driver::Routers;
+pub use takeover::{TakeoverError, take_over};
