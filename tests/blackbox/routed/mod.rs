@@ -1,5 +1,9 @@
 //! Pools that know their protocol.
 
+mod clients;
+mod differential;
+mod faults;
+
 use crate::rig::{Cache, Config, Homes, MemcachedClient, Proxy, RedisClient, connect};
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];

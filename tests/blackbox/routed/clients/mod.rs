@@ -1,0 +1,1 @@
+//! Stock client libraries and tools, unchanged.
