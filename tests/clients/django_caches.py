@@ -54,7 +54,7 @@ class TestBulkWrites:
         assert cache.get_many(list(items)) == {}
 
 
-class TestBulkWritesRefused:
+class TestRefusal:
     def test_the_error_names_the_option(self, items):
         with pytest.raises(redis.ResponseError, match="split_transactions = true"):
             cache.set_many(items)
