@@ -30,12 +30,13 @@ test("a transaction", async (t) => {
 });
 
 // It sends the script with the first key and only its hash with the others, which have other homes.
+// After NOSCRIPT it would send the script again, but too late for the read that follows.
 test("defineCommand in a pipeline", async (t) => {
-  const [cache, { keys }] = [connect(t), items("script")];
-  cache.defineCommand("keyName", { numberOfKeys: 1, lua: "return KEYS[1]" });
+  const [cache, { keys, values, pairs }] = [connect(t), items("script")];
+  cache.defineCommand("store", { numberOfKeys: 1, lua: "return redis.call('SET', KEYS[1], ARGV[1])" });
   const pipeline = cache.pipeline();
-  keys.forEach((key) => pipeline.keyName(key));
-  deepEqual(await pipeline.exec(), keys.map((key) => [null, key]));
+  pairs.forEach((pair) => pipeline.store(...pair));
+  deepEqual(await pipeline.mget(keys).exec(), [...keys.map(() => [null, "OK"]), [null, values]]);
 });
 
 test("auto-pipelining", async (t) => {
