@@ -7,6 +7,9 @@ use std::sync::Arc;
 use enum_map::Enum;
 use strum::IntoStaticStr;
 
+/// The advice for a client that sends what cannot be routed.
+pub(super) const USE_TCP: &str = "use a pool with protocol = \"tcp\"";
+
 /// The names are metric labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

@@ -12,10 +12,13 @@ mod layout;
 pub mod memcached;
 pub mod redis;
 mod session;
+#[cfg(test)]
+mod tests;
 
 pub use bytes::ByteQueue;
 pub use conversation::{Conversation, Malformed, Piece, Request, Verdict};
 pub use dispatch::{Alone, Answer, Dispatcher, Identity, Outcome, Step};
+use failure::USE_TCP;
 pub use failure::{Cause, Failure};
 pub use layout::Layout;
 pub use session::{Join, Preface, Session, Workspace};

@@ -75,7 +75,7 @@ impl Session {
 
     pub fn write_failure(&self, failure: &Failure, out: &mut Vec<u8>) {
         match self {
-            Self::Redis(_) => redis::write_failure(failure, out),
+            Self::Redis(_) => out.extend(redis::failure(failure)),
             Self::Memcached(_) => memcached::write_failure(failure, out),
         }
     }

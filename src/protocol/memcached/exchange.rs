@@ -8,11 +8,7 @@ use super::line::{Line, MAX_SENT_LINE_BYTES};
 use crate::protocol::bytes::{parse_number, put_number};
 use crate::protocol::{self, ByteQueue, Malformed, Piece, Verdict};
 
-pub const VERSION: protocol::Request<'static> = protocol::Request::Memcached(Request::Command {
-    line: b"version",
-    data: b"",
-    ending: Ending::One,
-});
+pub const VERSION: protocol::Request<'static> = command(b"version", b"", Ending::One);
 const MAX_REPLY_LINE_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy)]
@@ -27,6 +23,10 @@ pub enum Request<'a> {
     Key(Verb, &'a [u8]),
 }
 
+pub const fn command<'a>(line: &'a [u8], data: &'a [u8], ending: Ending) -> protocol::Request<'a> {
+    protocol::Request::Memcached(Request::Command { line, data, ending })
+}
+
 /// How a command's reply ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -36,6 +36,15 @@ pub enum Ending {
     MaybeSilent,
     /// With the first line that is not a `STAT`.
     Stats,
+}
+
+impl Ending {
+    pub(super) fn of_meta(line: Line<'_>) -> Self {
+        match line.has_flag(b'q') {
+            true => Self::MaybeSilent,
+            false => Self::One,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,9 +3,13 @@
 mod exchange;
 mod join;
 mod line;
+mod one_line;
+mod refusal;
 mod session;
 mod storage;
 
+#[cfg(test)]
+pub(super) use exchange::{Ending, Verb, command};
 pub use exchange::{Exchange, Request};
 pub(super) use exchange::{VERSION, judge_opening};
 pub use join::Join;

@@ -1,16 +1,15 @@
-//! One memcached client: what becomes of its next request.
+//! One memcached client: where its requests end, and those that take more than a step.
 
-use super::exchange::{Ending, Request, VERSION, Verb};
-use super::join::{Join, meta_miss, write_failure};
-use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES, MAX_SENT_LINE_BYTES};
+use super::exchange::{Ending, Request, VERSION, Verb, command};
+use super::join::Join;
+use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES};
+use super::one_line;
+use super::refusal::{self, BINARY_MAGIC};
 use super::storage::{Storage, removal};
-use crate::protocol::{self, Cause, Dispatcher, Failure, Outcome, Step, hash_of};
+use crate::protocol::{self, Dispatcher, Failure, Outcome, Step, hash_of};
 
 /// The longest line that is not a retrieval. Past it the connection is closed, as memcached would.
 const MAX_LINE_BYTES: usize = 16 << 10;
-const BINARY_MAGIC: u8 = 0x80;
-const BINARY_HEADER_BYTES: usize = 24;
-const USE_TCP: &str = "is not supported with key = \"request\"; use a pool with protocol = \"tcp\"";
 
 #[derive(Default)]
 pub struct Session {
@@ -44,14 +43,10 @@ impl Default for State {
     }
 }
 
-fn command<'a>(line: &'a [u8], data: &'a [u8], ending: Ending) -> protocol::Request<'a> {
-    protocol::Request::Memcached(Request::Command { line, data, ending })
-}
-
 impl Session {
     pub fn step(&mut self, input: &[u8], scratch: &mut Vec<u8>, to: &mut impl Dispatcher) -> Step {
         if !self.speaks_text && input.first() == Some(&BINARY_MAGIC) {
-            return refuse_binary(input, to);
+            return refusal::binary(input, to);
         }
         if to.connection_backend().is_some() {
             match to.reach(VERSION) {
@@ -73,12 +68,10 @@ impl Session {
                 verb,
                 key_bytes,
                 other_bytes,
-            } => self.next_key(
-                verb,
-                Line(&input[..key_bytes as usize]),
-                other_bytes as usize,
-                to,
-            ),
+            } => {
+                let keys = Line(&input[..key_bytes as usize]);
+                Step::Took(self.next_key(verb, keys, other_bytes as usize, to))
+            }
             State::IgnoringData(bytes) => {
                 if bytes > input.len() {
                     self.state = State::IgnoringData(bytes - input.len());
@@ -113,7 +106,7 @@ impl Session {
             to.reply(b"CLIENT_ERROR line too long\r\n");
             Step::Close
         } else if input.len() > room {
-            refuse_size(limit, to);
+            refusal::fail(&limit.into(), to);
             self.state = State::IgnoringLine;
             Step::Took(input.len())
         } else {
@@ -134,115 +127,34 @@ impl Session {
     ) -> Step {
         let line = Line::new(&input[..length - 1]);
         let (verb, rest) = line.split_word().unwrap_or((b"", line));
+        let (room, limit) = to.request_room();
         match verb {
             b"get" | b"gets" | b"gat" | b"gats" => match retrieval(verb, rest) {
-                Ok(_) if length > to.request_room().0 => refuse_size(to.request_room().1, to),
+                Ok(_) if length > room => refusal::fail(&limit.into(), to),
                 Ok((verb, keys)) => {
                     let start = line.0.len() - keys.0.len();
-                    return match self.next_key(verb, keys, length - line.0.len(), to) {
-                        Step::Took(taken) => Step::Took(start + taken),
-                        step => step,
-                    };
+                    return Step::Took(
+                        start + self.next_key(verb, keys, length - line.0.len(), to),
+                    );
                 }
                 Err(error) => to.reply(error),
             },
             b"set" | b"add" | b"replace" | b"append" | b"prepend" | b"cas" | b"ms" => {
                 return self.store(line, &input[length..], length, scratch, to);
             }
-            b"delete" | b"incr" | b"decr" | b"touch" | b"mg" | b"md" | b"ma" | b"me"
-            | b"flush_all" | b"verbosity"
-                if line.0.len() > MAX_SENT_LINE_BYTES =>
-            {
-                to.reply(if line.ends_with_noreply() {
-                    b""
-                } else {
-                    BAD_FORMAT
-                });
-            }
-            b"delete" | b"incr" | b"decr" | b"touch" => {
-                let (ending, join) = match Line(rest.0).split_word() {
-                    Some((_, after_key)) if after_key.ends_with_noreply() => {
-                        (Ending::MaybeSilent, Join::NoReply.into())
-                    }
-                    // memcached is silent here too, for some commands, if the key is "noreply".
-                    _ if line.ends_with_noreply() => (Ending::MaybeSilent, protocol::Join::Pass),
-                    _ => (Ending::One, protocol::Join::Pass),
-                };
-                to.send(
-                    to.backend_for(hash_of(line.word(1))),
-                    command(line.0, b"", ending),
-                    join,
-                );
-            }
-            b"mg" | b"md" | b"ma" | b"me" => {
-                let ending = if line.has_flag(b'q') {
-                    Ending::MaybeSilent
-                } else {
-                    Ending::One
-                };
-                // With `N`, a miss creates the item, and the client expects to hear so.
-                let join = match verb == b"mg" && !line.has_flag(b'N') {
-                    true => Join::MetaGet(meta_miss(line)).into(),
-                    false => protocol::Join::Pass,
-                };
-                to.send(
-                    to.backend_for(line.meta_key_hash()),
-                    command(line.0, b"", ending),
-                    join,
-                );
-            }
-            b"mn" => to.reply(b"MN\r\n"),
-            b"quit" => return Step::Close,
-            b"version" => to.send_to_all(VERSION, Join::First.into()),
-            b"flush_all" | b"verbosity" => match line.ends_with_noreply() {
-                true => to.send_to_all(
-                    command(line.0, b"", Ending::MaybeSilent),
-                    Join::NoReply.into(),
-                ),
-                false => to.send_to_all(command(line.0, b"", Ending::One), Join::First.into()),
-            },
-            b"stats" => match rest.word(0) {
-                b"" => to.send_to_all(command(b"stats", b"", Ending::Stats), Join::Stats.into()),
-                b"reset" => to.send_to_all(
-                    command(b"stats reset", b"", Ending::One),
-                    Join::First.into(),
-                ),
-                b"settings" => {
-                    to.send_to_all(
-                        command(b"stats settings", b"", Ending::Stats),
-                        Join::First.into(),
-                    );
-                }
-                _ if to.connection_backend().is_some() => return relay(length, to),
-                b"items" | b"slabs" | b"sizes" | b"conns" | b"cachedump" | b"detail"
-                | b"extstore" => {
-                    refuse("this kind of stats", to);
-                }
-                _ => to.reply(ERROR),
-            },
-            _ if to.connection_backend().is_some() => return relay(length, to),
-            b"cache_memlimit" | b"shutdown" | b"slabs" | b"lru" | b"lru_crawler" | b"watch"
-            | b"extstore" | b"refresh_certs" | b"misbehave" => refuse("this command", to),
-            // memcached hangs up, so that a web page cannot make a browser send it commands.
-            _ if line
-                .words()
-                .last()
-                .is_some_and(|word| word.starts_with(b"HTTP/")) =>
-            {
-                return Step::Close;
-            }
-            _ => to.reply(ERROR),
+            _ => return one_line::run(line, to).err().unwrap_or(Step::Took(length)),
         }
         Step::Took(length)
     }
 
+    /// Sends the first of `keys`, and returns how many bytes it is done with.
     fn next_key(
         &mut self,
         verb: Verb,
         keys: Line<'_>,
         other_bytes: usize,
         to: &mut impl Dispatcher,
-    ) -> Step {
+    ) -> usize {
         let mut rest = keys;
         if let Some((key, after)) = keys.split_word() {
             let request = protocol::Request::Memcached(Request::Key(verb, key));
@@ -251,14 +163,14 @@ impl Session {
         }
         if rest.0.iter().all(|&byte| byte == b' ') {
             to.join_last(0, Join::End.into());
-            return Step::Took(keys.0.len() + other_bytes);
+            return keys.0.len() + other_bytes;
         }
         self.state = State::Keys {
             verb,
             key_bytes: rest.0.len() as u32,
             other_bytes: other_bytes as u32,
         };
-        Step::Took(keys.0.len() - rest.0.len())
+        keys.0.len() - rest.0.len()
     }
 
     fn store(
@@ -287,7 +199,7 @@ impl Session {
             }
             match storage.noreply {
                 true => to.count(limit),
-                false => refuse_size(limit, to),
+                false => refusal::fail(&limit.into(), to),
             }
             self.state = State::IgnoringData(storage.data_bytes);
             return Step::Took(line_bytes);
@@ -319,46 +231,4 @@ fn retrieval<'a>(verb: &[u8], rest: Line<'a>) -> Result<(Verb, Line<'a>), &'stat
         true => Err(BAD_FORMAT),
         false => Ok((verb, keys)),
     }
-}
-
-fn refuse(what: &str, to: &mut impl Dispatcher) {
-    to.reply(format!("CLIENT_ERROR hrw-proxy: {what} {USE_TCP}\r\n").as_bytes());
-}
-
-fn refuse_size(limit: Cause, to: &mut impl Dispatcher) {
-    fail(&limit.into(), to);
-}
-
-fn fail(failure: &Failure, to: &mut impl Dispatcher) {
-    let mut error = Vec::new();
-    write_failure(failure, &mut error);
-    to.count(failure.cause);
-    to.reply(&error);
-}
-
-/// For a line of `length` bytes that cannot share a link.
-fn relay(length: usize, to: &mut impl Dispatcher) -> Step {
-    to.failure().map_or(Step::Relay, |failure| {
-        fail(&failure, to);
-        Step::Took(length)
-    })
-}
-
-/// Answers the first request in its own form, with the status "not supported".
-fn refuse_binary(input: &[u8], to: &mut impl Dispatcher) -> Step {
-    if to.connection_backend().is_some() && to.failure().is_none() {
-        return Step::Relay;
-    }
-    let Some(request) = input.get(..BINARY_HEADER_BYTES) else {
-        return Step::NeedInput;
-    };
-    let unsupported = || format!("hrw-proxy: the binary protocol {USE_TCP}");
-    let message = to
-        .failure()
-        .map_or_else(unsupported, |failure| failure.to_string());
-    let (opcode, opaque) = (request[1], &request[12..16]);
-    let start = [0x81, opcode, 0, 0, 0, 0, 0, 0x83];
-    let length = (message.len() as u32).to_be_bytes();
-    to.reply(&[&start[..], &length, opaque, &[0; 8], message.as_bytes()].concat());
-    Step::Close
 }

@@ -78,10 +78,7 @@ impl Storage {
         Ok(Self {
             key: line.meta_key_hash(),
             data_bytes: data_bytes(line.word(2)).ok_or(BAD_FORMAT)?,
-            ending: match line.has_flag(b'q') {
-                true => Ending::MaybeSilent,
-                false => Ending::One,
-            },
+            ending: Ending::of_meta(line),
             noreply: false,
         })
     }

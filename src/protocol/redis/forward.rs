@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::call::{Call, Handled};
 use super::commands::{Command, Kind, Merge};
 use super::join::{Join, Merging};
 use super::keys::Spread;
-use super::session::{Call, Handled};
 use super::split::Split;
 use super::{link, resp, scan};
 use crate::placement::KeyHash;
@@ -34,6 +34,7 @@ impl<To: Dispatcher> Call<'_, To> {
     pub fn forward(&mut self, command: &Command) -> Handled {
         let args = self.args;
         if command.kind == Kind::Unshared {
+            self.session.awaits_writes = matches!(command.name, "wait" | "waitaof");
             return self.unsupported(command, "");
         }
         let blocks = command.may_block && command.keys.blocks(args);

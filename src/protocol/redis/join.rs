@@ -44,11 +44,9 @@ impl Join {
         let replies = match parts.iter().copied().collect::<Result<Vec<_>, _>>() {
             Ok(replies) => replies,
             Err(failure) if matches!(self, Self::Transaction(_)) => {
-                let mut error = Vec::new();
-                resp::write_failure(failure, &mut error);
-                return write_partial_failure(&error, out);
+                return write_partial_failure(&resp::failure(failure), out);
             }
-            Err(failure) => return resp::write_failure(failure, out),
+            Err(failure) => return out.extend(resp::failure(failure)),
         };
         let start = out.len();
         let written = match self {

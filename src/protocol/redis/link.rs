@@ -12,8 +12,14 @@ pub fn hello(resp3: bool) -> Vec<u8> {
     resp::command(&[b"HELLO", if resp3 { b"3" } else { b"2" }])
 }
 
-pub fn select(database: i64) -> Vec<u8> {
+fn select(database: i64) -> Vec<u8> {
     resp::command(&[b"SELECT", database.to_string().as_bytes()])
+}
+
+/// `WAIT` covers only its own connection's writes, and on a new one would succeed at once. This changes
+/// no key, but replicas are sent it after every earlier write, so waiting for it covers them all.
+pub fn write_nothing() -> Vec<u8> {
+    resp::command(&[b"SPUBLISH", b"hrw-proxy:wait", b""])
 }
 
 /// The commands that give a new connection its identity. There is always one, because a server that

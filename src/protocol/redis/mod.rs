@@ -1,5 +1,6 @@
 //! Redis and Valkey: RESP2, RESP3 and inline commands.
 
+mod call;
 mod commands;
 mod connection;
 mod forward;
@@ -7,6 +8,8 @@ mod inline;
 mod join;
 mod keys;
 mod link;
+mod login;
+mod queued;
 mod reply;
 mod request;
 mod resp;
@@ -14,9 +17,10 @@ mod scan;
 mod session;
 mod split;
 mod transaction;
+mod version;
 
 pub use join::Join;
 pub(super) use link::{RECHECK, judge, judge_opening, opening};
 pub use reply::Replies;
-pub(super) use resp::write_failure;
+pub(super) use resp::failure;
 pub use session::{Session, Workspace};

@@ -62,6 +62,12 @@ pub fn put_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(b"\r\n");
 }
 
+pub fn bulk(bytes: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_bulk(&mut out, bytes);
+    out
+}
+
 pub fn command(words: &[&[u8]]) -> Vec<u8> {
     let mut out = Vec::new();
     put_header(&mut out, b'*', words.len());
@@ -92,9 +98,10 @@ pub fn is_error(reply: &[u8]) -> bool {
     matches!(reply, [b'-' | b'!', ..])
 }
 
-pub fn write_failure(failure: &Failure, out: &mut Vec<u8>) {
+/// The error that tells a client of `failure`.
+pub fn failure(failure: &Failure) -> Vec<u8> {
     match &failure.denial {
-        Some(denial) => out.extend_from_slice(denial),
-        None => out.extend(text_error(format_args!("ERR {failure}"))),
+        Some(denial) => denial.to_vec(),
+        None => text_error(format_args!("ERR {failure}")),
     }
 }

@@ -67,11 +67,7 @@ pub fn step(
                 *state = Some(scan);
                 return None;
             }
-            Some(Err(failure)) => {
-                let mut error = Vec::new();
-                resp::write_failure(&failure, &mut error);
-                return Some(error);
-            }
+            Some(Err(failure)) => return Some(resp::failure(&failure)),
             Some(Ok(reply)) if scan.add(backend, &reply).is_none() => return Some(reply),
             Some(Ok(_)) => {}
         }

@@ -1,17 +1,15 @@
-//! One Redis client: what it has said so far, and what becomes of its next request.
+//! One Redis client: the state that its requests have put it in.
 
 use ahash::AHashSet;
 
-use super::commands::{Command, Kind, Unknown};
-use super::connection::ServerVersion;
+use super::call::Call;
 use super::keys::Spread;
-use super::request::{Args, Frame, Framer, MAX_ARGUMENTS, Scratch};
+use super::queued::Transaction;
+use super::request::{Frame, Framer, MAX_ARGUMENTS, Scratch};
 use super::scan::Scan;
-use super::transaction::Transaction;
+use super::version::ServerVersion;
 use super::{link, resp};
-use crate::protocol::{Cause, Dispatcher, Failure, Identity, Preface, Request, Step};
-
-pub(super) const USE_TCP: &str = "use a pool with protocol = \"tcp\"";
+use crate::protocol::{Cause, Dispatcher, Identity, Preface, Step};
 
 #[derive(Default)]
 pub struct Session {
@@ -21,6 +19,8 @@ pub struct Session {
     /// The routing key of the keys that it watches, if it does.
     pub(super) watched: Option<Spread>,
     pub(super) scan: Option<Box<Scan>>,
+    /// Whether it has asked to wait until its writes have reached replicas or the disk.
+    pub(super) awaits_writes: bool,
 }
 
 #[derive(Default)]
@@ -45,17 +45,6 @@ pub(super) struct Shared {
     pub scripts: AHashSet<u64>,
 }
 
-/// One request being dealt with.
-pub(super) struct Call<'a, To> {
-    pub session: &'a mut Session,
-    pub shared: &'a mut Shared,
-    pub to: &'a mut To,
-    pub args: Args<'a>,
-}
-
-/// `Err` leaves the request in the input.
-pub(super) type Handled = Result<(), Step>;
-
 impl Session {
     pub fn step(&mut self, input: &[u8], space: &mut Workspace, to: &mut impl Dispatcher) -> Step {
         let (room, limit) = to.request_room();
@@ -78,7 +67,7 @@ impl Session {
             }
             Frame::TooLarge => {
                 to.count(limit);
-                resp::text_error(format_args!("ERR {}", Failure::from(limit)))
+                resp::failure(&limit.into())
             }
             Frame::TooManyArguments => {
                 to.count(Cause::MaxRequestBytes);
@@ -87,15 +76,21 @@ impl Session {
                 ))
             }
         };
-        self.transaction
-            .iter_mut()
-            .for_each(|queued| queued.abort());
+        self.abort_transaction();
         to.reply(&refusal);
         Step::Took(0)
     }
 
+    pub(super) fn abort_transaction(&mut self) {
+        if let Some(transaction) = &mut self.transaction {
+            transaction.abort();
+        }
+    }
+
     pub fn held_bytes(&self) -> usize {
-        self.transaction.as_ref().map_or(0, |queued| queued.bytes())
+        self.transaction
+            .as_ref()
+            .map_or(0, |queued| queued.bytes.len())
             + self.name.as_ref().map_or(0, |name| name.len())
     }
 
@@ -112,158 +107,13 @@ impl Session {
             preface.rest = resp::command(&[b"CLIENT", b"SETNAME", name]);
             preface.rest_commands = 1;
         }
+        if self.awaits_writes {
+            preface.rest.extend(link::write_nothing());
+            preface.rest_commands += 1;
+        }
         if let Some(transaction) = &self.transaction {
             transaction.replay(&mut preface);
         }
         preface
-    }
-}
-
-impl<To: Dispatcher> Call<'_, To> {
-    fn run(mut self) -> Handled {
-        let command = match Command::find(self.args) {
-            Ok(command) => command,
-            Err(unknown) => return self.unknown(unknown),
-        };
-        if !command.takes(self.args.len()) {
-            return self.wrong_arity(command);
-        }
-        if self.session.transaction.is_some() {
-            return self.in_transaction(command);
-        }
-        match command.kind {
-            Kind::Connection(what) => self.connection_command(command, what),
-            Kind::Multi => self.multi(),
-            Kind::Exec => self.answer(b"-ERR EXEC without MULTI\r\n"),
-            Kind::Discard => self.answer(b"-ERR DISCARD without MULTI\r\n"),
-            Kind::Watch => self.watch(command),
-            Kind::Unwatch => {
-                self.unwatch();
-                self.answer(resp::OK)
-            }
-            _ => self.forward(command),
-        }
-    }
-
-    pub fn is_by_request(&self) -> bool {
-        self.to.connection_backend().is_none()
-    }
-
-    pub fn reply(&mut self, reply: &[u8]) -> Handled {
-        self.to.reply(reply);
-        Ok(())
-    }
-
-    pub fn fail(&mut self, failure: &Failure) -> Handled {
-        let mut error = Vec::new();
-        resp::write_failure(failure, &mut error);
-        self.reply(&error)
-    }
-
-    /// Whether the client may be answered. If it lacks a password that the backends want, it is told so
-    /// instead. Backends that are out of reach do not keep the proxy from answering.
-    pub fn is_admitted(&mut self) -> Result<bool, Step> {
-        match self
-            .to
-            .reach(Request::redis(link::PING))
-            .ok_or(Step::Wait)?
-        {
-            Err(failure) if failure.denial.is_some() => self.fail(&failure).map(|()| false),
-            _ => Ok(true),
-        }
-    }
-
-    /// Replies as a server would, which takes a password first if it has one.
-    pub fn answer(&mut self, reply: &[u8]) -> Handled {
-        match self.is_admitted()? {
-            true => self.reply(reply),
-            false => Ok(()),
-        }
-    }
-
-    /// Replies with an error that also dooms an open transaction.
-    pub fn reject(&mut self, error: &[u8]) -> Handled {
-        (self.session.transaction.iter_mut()).for_each(|queued| queued.abort());
-        self.reply(error)
-    }
-
-    /// For what cannot go down a shared link. A connection that has a backend of its own is relayed.
-    pub fn cannot_share(&mut self, error: &[u8]) -> Handled {
-        match (self.is_by_request(), self.session.watched) {
-            (true, _) => self.reject(error),
-            // The watch was lost with its connection, and on a new one `EXEC` would not know.
-            (false, Some(_)) if !self.to.is_watching() => self.reject(&resp::text_error(
-                "ERR hrw-proxy: the connection that held this WATCH broke; send UNWATCH or DISCARD",
-            )),
-            (false, _) => {
-                let mut error = Vec::new();
-                resp::write_failure(&self.to.failure().ok_or(Step::Relay)?, &mut error);
-                self.reject(&error)
-            }
-        }
-    }
-
-    pub fn unsupported(&mut self, command: &Command, when: &str) -> Handled {
-        let name = command.name;
-        self.cannot_share(&resp::text_error(format_args!(
-            "ERR hrw-proxy: '{name}' is not supported{when} with key = \"request\"; {USE_TCP}"
-        )))
-    }
-
-    pub fn wrong_arity(&mut self, command: &Command) -> Handled {
-        let problem = format!("wrong number of arguments for '{}' command", command.name);
-        if command.kind != Kind::Exec {
-            return self.reject(&resp::text_error(format_args!("ERR {problem}")));
-        }
-        self.session.transaction = None;
-        self.unwatch();
-        self.reply(&resp::text_error(format_args!(
-            "EXECABORT Transaction discarded because of: {problem}"
-        )))
-    }
-
-    /// The error begins as the server's would, since clients look for that to learn what it lacks.
-    fn unknown(&mut self, unknown: Unknown) -> Handled {
-        const QUOTED_BYTES: usize = 128;
-        let args = self.args;
-        // Redis hangs up on these, so that a web page cannot make a browser send it commands.
-        if args.is(0, "post") || args.is(0, "host:") {
-            return Err(Step::Close);
-        }
-        let mut text = Vec::new();
-        if let Unknown::Subcommand(command) = unknown {
-            let word = resp::quotable(args.get(1), QUOTED_BYTES);
-            let name = command.name.to_uppercase();
-            text = [
-                b"ERR unknown subcommand '",
-                word,
-                b"'. Try ",
-                name.as_bytes(),
-                b" HELP.",
-            ]
-            .concat();
-            // Stock clients try this on every connect, and it would keep them all from sharing links.
-            if args.is(0, "client") && args.is(1, "maint_notifications") {
-                return self.reject(&resp::error(&[&text]));
-            }
-            text.push(b' ');
-        } else {
-            for word in args.from(1) {
-                let Some(room @ 1..) = QUOTED_BYTES.checked_sub(text.len()) else {
-                    break;
-                };
-                text.extend([b"'", resp::quotable(word, room), b"' "].concat());
-            }
-            let name = resp::quotable(args.get(0), QUOTED_BYTES);
-            text = [
-                b"ERR unknown command '",
-                name,
-                b"', with args beginning with: ",
-                &text,
-            ]
-            .concat();
-        }
-        let advice = format!("(hrw-proxy: if the server has this command, {USE_TCP})");
-        self.cannot_share(&resp::error(&[&text, advice.as_bytes()]))
     }
 }

@@ -3,108 +3,21 @@
 //! Commands are queued here and sent in one piece at `EXEC`, so a link is never left inside a
 //! transaction.
 
-use super::commands::{Command, Connection, Kind, Merge};
+use super::call::{Call, Handled};
+use super::commands::{Command, Connection, Kind};
 use super::forward::{self, CROSS_SLOT, LARGE_BYTES};
-use super::join::{Join, Merging};
 use super::keys::Spread;
-use super::request::{Frame, Framer, Scratch};
+use super::queued::Transaction;
 use super::resp;
-use super::session::{Call, Handled};
-use super::split::Split;
 use crate::placement::KeyHash;
-use crate::protocol::{Alone, Dispatcher, Layout, Preface, Request};
+use crate::protocol::{Alone, Dispatcher, Request};
 
-const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 const EXEC: &[u8] = b"*1\r\n$4\r\nEXEC\r\n";
 const UNWATCH: &[u8] = b"*1\r\n$7\r\nUNWATCH\r\n";
-/// A command that every server refuses, which makes it abort the transaction.
-const REFUSED: &[u8] = b"*1\r\n$3\r\nGET\r\n";
 const ABORTED: &[u8] = b"-EXECABORT Transaction discarded because of previous errors.\r\n";
 const NOT_SPLIT: &[u8] = b"-CROSSSLOT Keys in transaction don't have the same routing key \
     (hrw-proxy: give them one hash tag, or set split_transactions = true to run it as one \
     transaction on each backend)\r\n";
-
-pub struct Transaction {
-    /// `MULTI` and the queued commands.
-    bytes: Vec<u8>,
-    commands: u32,
-    keys: Spread,
-    aborted: bool,
-}
-
-impl Transaction {
-    fn new() -> Self {
-        Self {
-            bytes: MULTI.to_vec(),
-            commands: 1,
-            keys: Spread::None,
-            aborted: false,
-        }
-    }
-
-    fn push(&mut self, command: &[u8]) {
-        self.bytes.extend_from_slice(command);
-        self.commands += 1;
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
-    }
-
-    /// Nothing of it will run, so its commands need not be kept.
-    pub fn abort(&mut self) {
-        *self = Self::new();
-        self.push(REFUSED);
-        self.aborted = true;
-    }
-
-    pub fn replay(&self, preface: &mut Preface) {
-        preface.rest.extend_from_slice(&self.bytes);
-        preface.rest_commands += self.commands;
-    }
-
-    /// A transaction for each home, and how their results make the client's.
-    fn split(&self, layout: &Layout) -> (Vec<(usize, Self)>, Join) {
-        let mut parts: Vec<(usize, Self)> = Vec::new();
-        let mut add = |backend: Option<usize>, command: &[u8]| {
-            let found = parts
-                .iter()
-                .position(|part| backend.is_none_or(|home| home == part.0));
-            let part = found.unwrap_or_else(|| {
-                parts.push((backend.unwrap_or(0), Self::new()));
-                parts.len() - 1
-            });
-            parts[part].1.push(command);
-            part
-        };
-        let (mut rest, mut plan) = (&self.bytes[MULTI.len()..], Vec::new());
-        let (mut scratch, mut request) = (Scratch::default(), Vec::new());
-        while let Frame::Whole { args, length } =
-            Framer::default().next(rest, rest.len(), &mut scratch)
-            && let Ok(command) = Command::find(args)
-        {
-            let (mut merging, mut used) = (Merging::from(Merge::First), Vec::new());
-            if let Kind::Split(merge) = command.kind
-                && let Some(split) = Split::new(args, command.keys.step(), layout)
-            {
-                split.each_part(&mut request, |home, part| used.push(add(Some(home), part)));
-                merging = Merging {
-                    merge,
-                    order: split.order(),
-                };
-            } else {
-                let home = match command.keys.spread(args) {
-                    Spread::One(key) => Some(layout.home(key)),
-                    _ => None,
-                };
-                used.push(add(home, args.bytes));
-            }
-            plan.push((merging, used));
-            rest = &rest[length..];
-        }
-        (parts, Join::Transaction(plan))
-    }
-}
 
 impl<To: Dispatcher> Call<'_, To> {
     pub fn multi(&mut self) -> Handled {
@@ -150,9 +63,8 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     fn queue(&mut self, keys: Spread) -> Handled {
-        if let Some(transaction) = self.session.transaction.as_mut().filter(|it| !it.aborted) {
-            transaction.push(self.args.bytes);
-            transaction.keys = transaction.keys.and(keys);
+        if let Some(transaction) = &mut self.session.transaction {
+            transaction.queue(self.args, keys);
         }
         self.reply(b"+QUEUED\r\n")
     }

@@ -1,0 +1,78 @@
+//! The commands that are one line, and no retrieval.
+
+use super::exchange::{Ending, VERSION, command};
+use super::join::{Join, meta_miss};
+use super::line::{BAD_FORMAT, ERROR, Line, MAX_SENT_LINE_BYTES};
+use super::refusal::{self, BINARY_MAGIC};
+use crate::protocol::{self, Dispatcher, Step, hash_of};
+
+/// `Err` leaves the line in the input.
+pub fn run(line: Line<'_>, to: &mut impl Dispatcher) -> Result<(), Step> {
+    let has_own_backend = to.connection_backend().is_some();
+    match (line.word(0), line.word(1)) {
+        (
+            b"delete" | b"incr" | b"decr" | b"touch" | b"mg" | b"md" | b"ma" | b"me" | b"flush_all"
+            | b"verbosity",
+            _,
+        ) if line.0.len() > MAX_SENT_LINE_BYTES => {
+            if !line.ends_with_noreply() {
+                to.reply(BAD_FORMAT);
+            }
+        }
+        (b"delete" | b"incr" | b"decr" | b"touch", key) => send_classic(line, key, to),
+        (b"mg" | b"md" | b"ma" | b"me", _) => send_meta(line, to),
+        (b"mn", _) => to.reply(b"MN\r\n"),
+        (b"quit", _) => return Err(Step::Close),
+        (b"version", _) => to.send_to_all(VERSION, Join::First.into()),
+        (b"flush_all" | b"verbosity", _) if line.ends_with_noreply() => {
+            send_to_all(line.0, Ending::MaybeSilent, Join::NoReply, to);
+        }
+        (b"flush_all" | b"verbosity", _) => send_to_all(line.0, Ending::One, Join::First, to),
+        (b"stats", b"") => send_to_all(b"stats", Ending::Stats, Join::Stats, to),
+        (b"stats", b"reset") => send_to_all(b"stats reset", Ending::One, Join::First, to),
+        (b"stats", b"settings") => send_to_all(b"stats settings", Ending::Stats, Join::First, to),
+        // As a new connection's first byte, this would make the server speak binary.
+        ([BINARY_MAGIC, ..], _) => to.reply(ERROR),
+        _ if has_own_backend => refusal::fail(&to.failure().ok_or(Step::Relay)?, to),
+        (
+            b"stats",
+            b"items" | b"slabs" | b"sizes" | b"conns" | b"cachedump" | b"detail" | b"extstore",
+        ) => refusal::unsupported("this kind of stats", to),
+        (
+            b"cache_memlimit" | b"shutdown" | b"slabs" | b"lru" | b"lru_crawler" | b"watch"
+            | b"extstore" | b"refresh_certs" | b"misbehave",
+            _,
+        ) => refusal::unsupported("this command", to),
+        // memcached hangs up, so that a web page cannot make a browser send it commands.
+        _ if (line.words().last()).is_some_and(|word| word.starts_with(b"HTTP/")) => {
+            return Err(Step::Close);
+        }
+        _ => to.reply(ERROR),
+    }
+    Ok(())
+}
+
+fn send_classic(line: Line<'_>, key: &[u8], to: &mut impl Dispatcher) {
+    let (ending, join) = match line.ends_with_noreply() {
+        false => (Ending::One, protocol::Join::Pass),
+        // The key is "noreply", which makes memcached silent for some commands only.
+        true if line.word(2).is_empty() => (Ending::MaybeSilent, protocol::Join::Pass),
+        true => (Ending::MaybeSilent, Join::NoReply.into()),
+    };
+    let backend = to.backend_for(hash_of(key));
+    to.send(backend, command(line.0, b"", ending), join);
+}
+
+fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
+    // With `N`, a miss creates the item, and the client expects to hear so.
+    let join = match line.word(0) == b"mg" && !line.has_flag(b'N') {
+        true => Join::MetaGet(meta_miss(line)).into(),
+        false => protocol::Join::Pass,
+    };
+    let backend = to.backend_for(line.meta_key_hash());
+    to.send(backend, command(line.0, b"", Ending::of_meta(line)), join);
+}
+
+fn send_to_all(line: &[u8], ending: Ending, join: Join, to: &mut impl Dispatcher) {
+    to.send_to_all(command(line, b"", ending), join.into());
+}

@@ -1,0 +1,110 @@
+//! The commands that a client has queued since `MULTI`.
+
+use super::commands::{Command, Kind, Merge};
+use super::join::{Join, Merging};
+use super::keys::Spread;
+use super::request::{Args, Frame, Framer, Scratch};
+use super::split::Split;
+use crate::placement::KeyHash;
+use crate::protocol::{Layout, Preface, hash_of};
+
+const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
+/// A command that every server refuses, which makes it abort the transaction.
+const REFUSED: &[u8] = b"*1\r\n$3\r\nGET\r\n";
+
+pub struct Transaction {
+    /// `MULTI` and the queued commands.
+    pub bytes: Vec<u8>,
+    pub commands: u32,
+    pub keys: Spread,
+    first_key: Option<KeyHash>,
+    pub aborted: bool,
+}
+
+impl Transaction {
+    pub fn new() -> Self {
+        Self {
+            bytes: MULTI.to_vec(),
+            commands: 1,
+            keys: Spread::None,
+            first_key: None,
+            aborted: false,
+        }
+    }
+
+    pub fn push(&mut self, command: &[u8]) {
+        self.bytes.extend_from_slice(command);
+        self.commands += 1;
+    }
+
+    pub fn queue(&mut self, args: Args<'_>, keys: Spread) {
+        if self.aborted {
+            return;
+        }
+        self.push(args.bytes);
+        self.keys = self.keys.and(keys);
+        self.first_key = self.first_key.or(match keys {
+            Spread::None => None,
+            Spread::One(key) => Some(key),
+            // Only a command that is split may have several, and its keys come first.
+            Spread::Several => Some(hash_of(args.get(1))),
+        });
+    }
+
+    /// Nothing of it will run, so its commands need not be kept.
+    pub fn abort(&mut self) {
+        *self = Self::new();
+        self.push(REFUSED);
+        self.aborted = true;
+    }
+
+    pub fn replay(&self, preface: &mut Preface) {
+        preface.rest.extend_from_slice(&self.bytes);
+        preface.rest_commands += self.commands;
+    }
+
+    /// A transaction for each home, and how their results make the client's.
+    pub fn split(&self, layout: &Layout) -> (Vec<(usize, Self)>, Join) {
+        // Commands without keys go with the first key, so that no other backend has to be up.
+        let mut parts = vec![(
+            layout.home(self.first_key.unwrap_or(KeyHash::of(b""))),
+            Self::new(),
+        )];
+        let mut add = |home: Option<usize>, command: &[u8]| {
+            let home = home.unwrap_or(parts[0].0);
+            let part = parts.iter().position(|part| part.0 == home);
+            let part = part.unwrap_or_else(|| {
+                parts.push((home, Self::new()));
+                parts.len() - 1
+            });
+            parts[part].1.push(command);
+            part
+        };
+        let (mut rest, mut plan) = (&self.bytes[MULTI.len()..], Vec::new());
+        let (mut scratch, mut request) = (Scratch::default(), Vec::new());
+        while let Frame::Whole { args, length } =
+            Framer::default().next(rest, rest.len(), &mut scratch)
+            && let Ok(command) = Command::find(args)
+        {
+            let (mut merging, mut used) = (Merging::from(Merge::First), Vec::new());
+            if let Kind::Split(merge) = command.kind
+                && let Some(split) = Split::new(args, command.keys.step(), layout)
+            {
+                split.each_part(&mut request, |home, part| used.push(add(Some(home), part)));
+                merging = Merging {
+                    merge,
+                    order: split.order(),
+                };
+            } else {
+                let home = match command.keys.spread(args) {
+                    Spread::One(key) => Some(layout.home(key)),
+                    _ => None,
+                };
+                used.push(add(home, args.bytes));
+            }
+            plan.push((merging, used));
+            rest = &rest[length..];
+        }
+        (parts, Join::Transaction(plan))
+    }
+}

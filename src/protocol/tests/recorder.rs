@@ -1,0 +1,131 @@
+//! A router that only writes down what a session asks of it.
+
+use std::rc::Rc;
+
+use super::text;
+use crate::placement::{Member, Ranking, Weight};
+use crate::protocol::{
+    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Protocol, Request, Session,
+    Step, Workspace,
+};
+
+pub struct Recorder {
+    layout: Rc<Layout>,
+    identity: Identity,
+    room: usize,
+    events: Vec<String>,
+}
+
+/// What becomes of a client that sends these pieces, if a request may have `room` bytes.
+pub fn record(protocol: Protocol, pieces: &[&[u8]], room: usize) -> Vec<String> {
+    let members = ["a", "b"].map(|name| Member::new(name, Weight::new(1.0).unwrap()));
+    let mut to = Recorder {
+        layout: Rc::new(Layout::new(
+            Ranking::new(members.into(), Vec::new()).unwrap(),
+        )),
+        identity: Identity::default(),
+        room,
+        events: Vec::new(),
+    };
+    let (mut session, mut input) = (Session::new(protocol), Vec::new());
+    for piece in pieces {
+        input.extend_from_slice(piece);
+        // Other clients use the workspace between one client's reads.
+        let mut workspace = Workspace::default();
+        while !input.is_empty() {
+            match session.step(&input, &mut workspace, &mut to) {
+                Step::Took(length) => drop(input.drain(..length)),
+                Step::NeedInput => break,
+                step => {
+                    to.events.push(format!("{step:?}"));
+                    return to.events;
+                }
+            }
+        }
+    }
+    to.events
+}
+
+impl Recorder {
+    fn note(&mut self, request: Request<'_>) {
+        let [what, data] = request.bytes().map(text);
+        self.events.push(format!("send {what}{data}"));
+    }
+}
+
+impl Dispatcher for Recorder {
+    fn layout(&self) -> &Rc<Layout> {
+        &self.layout
+    }
+
+    fn splits_transactions(&self) -> bool {
+        true
+    }
+
+    fn connection_backend(&self) -> Option<usize> {
+        None
+    }
+
+    fn request_room(&self) -> (usize, Cause) {
+        (self.room, Cause::MaxRequestBytes)
+    }
+
+    fn is_quiet(&self) -> bool {
+        true
+    }
+
+    fn client_id(&self) -> u64 {
+        1
+    }
+
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn switch_to(&mut self, identity: Identity) {
+        self.identity = identity;
+    }
+
+    fn is_accepted(&self, _: &Identity) -> bool {
+        true
+    }
+
+    fn reply(&mut self, bytes: &[u8]) {
+        self.events.push(format!("reply {}", text(bytes)));
+    }
+
+    fn count(&mut self, _: Cause) {}
+
+    fn send(&mut self, _: usize, request: Request<'_>, _: Join) {
+        self.note(request);
+    }
+
+    fn send_alone(&mut self, _: usize, request: Request<'_>, _: Alone) {
+        self.note(request);
+    }
+
+    fn join_last(&mut self, _: usize, _: Join) {}
+
+    fn send_unawaited(&mut self, _: usize, request: Request<'_>) {
+        self.note(request);
+    }
+
+    fn fail_sends(&mut self, _: Failure) {}
+
+    fn failure(&self) -> Option<Failure> {
+        None
+    }
+
+    fn ask(&mut self, _: Option<usize>, _: &Identity, request: Request<'_>) -> Option<Answer> {
+        self.note(request);
+        Some(Ok(b"+OK\r\n".into()))
+    }
+
+    fn is_watching(&self) -> bool {
+        true
+    }
+
+    fn unwatch(&mut self, request: Request<'_>) {
+        self.note(request);
+    }
+}

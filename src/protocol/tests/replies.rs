@@ -1,0 +1,220 @@
+//! Where a backend's replies end.
+
+use super::{damaged, every_cut, noise, text};
+use crate::protocol::memcached::{self, Ending, Verb};
+use crate::protocol::{Conversation, Malformed, Piece, Protocol, Request};
+
+const REDIS_REPLIES: [&str; 22] = [
+    "+OK\r\n",
+    "+\r\n",
+    "-NOSPACE\r\n",
+    "-\r\n",
+    ":-9223372036854775808\r\n",
+    "$-1\r\n",
+    "$0\r\n\r\n",
+    "$7\r\n\r\n+OK\r\n\r\n",
+    "*-1\r\n",
+    "*0\r\n",
+    "*3\r\n*2\r\n*0\r\n*1\r\n-E\r\n$-1\r\n*-1\r\n",
+    "_\r\n",
+    "#t\r\n",
+    ",-inf\r\n",
+    "(123456789012345678901234567890123456789\r\n",
+    "!3\r\nE\r\n\r\n",
+    "=5\r\ntxt:a\r\n",
+    "%0\r\n",
+    "%2\r\n+a\r\n~2\r\n:1\r\n_\r\n+b\r\n%1\r\n$0\r\n\r\n*0\r\n",
+    "|1\r\n+ttl\r\n:3\r\n$1\r\na\r\n",
+    "|0\r\n:1\r\n",
+    "*2\r\n|1\r\n+a\r\n*1\r\n:1\r\n:1\r\n:2\r\n",
+];
+const PUSH: &str = ">2\r\n$10\r\ninvalidate\r\n*1\r\n$1\r\na\r\n";
+
+/// The whole replies that a link finds in these pieces.
+fn replies(requests: &[Request<'_>], pieces: &[&[u8]]) -> Result<Vec<String>, Malformed> {
+    let mut link = Conversation::new(match requests[0] {
+        Request::Redis { .. } => Protocol::Redis,
+        Request::Memcached(_) => Protocol::Memcached,
+    });
+    let (mut sent, mut input) = (Vec::new(), Vec::new());
+    requests
+        .iter()
+        .for_each(|request| link.write(*request, &mut sent));
+    let (mut replies, mut reply) = (Vec::new(), String::new());
+    for piece in pieces {
+        input.extend_from_slice(piece);
+        loop {
+            match link.read(&input)? {
+                Piece::Incomplete => break,
+                Piece::Skip(length) => drop(input.drain(..length)),
+                Piece::Part(length) => reply += &text(input.drain(..length).as_slice()),
+                Piece::Last(length) => {
+                    replies
+                        .push(std::mem::take(&mut reply) + &text(input.drain(..length).as_slice()));
+                }
+            }
+        }
+    }
+    Ok(replies)
+}
+
+#[track_caller]
+fn expect(requests: &[Request<'_>], input: &str, expected: &[&str]) {
+    let expected = Ok(expected
+        .iter()
+        .map(|reply| text(reply.as_bytes()))
+        .collect());
+    assert_eq!(replies(requests, &[input.as_bytes()]), expected);
+    for pieces in every_cut(input.as_bytes()) {
+        assert_eq!(
+            replies(requests, &pieces),
+            expected,
+            "cut after {}",
+            pieces[0].len()
+        );
+    }
+}
+
+fn redis(commands: u32) -> Request<'static> {
+    Request::Redis {
+        bytes: b"",
+        commands,
+    }
+}
+
+fn key(key: &str) -> Request<'_> {
+    Request::Memcached(memcached::Request::Key(Verb::Gets, key.as_bytes()))
+}
+
+fn command(ending: Ending) -> Request<'static> {
+    memcached::command(b"", b"", ending)
+}
+
+#[test]
+fn redis_replies_of_every_type_are_found_whole() {
+    expect(&[redis(1); 22], &REDIS_REPLIES.concat(), &REDIS_REPLIES);
+}
+
+#[test]
+fn redis_pushes_answer_no_request() {
+    let input = [PUSH, &REDIS_REPLIES.join(PUSH), PUSH].concat();
+    expect(&[redis(1); 22], &input, &REDIS_REPLIES);
+}
+
+#[test]
+fn a_transaction_is_answered_by_its_last_reply() {
+    let input = format!("+OK\r\n{PUSH}+QUEUED\r\n*1\r\n:1\r\n:2\r\n");
+    expect(&[redis(3), redis(1)], &input, &["*1\r\n:1\r\n", ":2\r\n"]);
+}
+
+#[test]
+fn redis_replies_may_nest_to_any_depth() {
+    let input = "*1\r\n".repeat(200_000) + ":1\r\n";
+    let found = replies(&[redis(1)], &[input.as_bytes()]);
+    assert!(found == Ok(vec![text(input.as_bytes())]));
+}
+
+#[test]
+fn what_is_no_reply_is_malformed() {
+    let too_many = "%9223372036854775807\r\n".repeat(2);
+    for input in [
+        "HTTP/1.1 400\r\n",
+        "$-2\r\n",
+        "%-1\r\n",
+        "$?\r\n",
+        "*1\rx",
+        &too_many,
+        "+OK\r\n+OK\r\n",
+    ] {
+        assert_eq!(
+            replies(&[redis(1)], &[input.as_bytes()]),
+            Err(Malformed),
+            "{input}"
+        );
+    }
+    for input in [
+        "VALUE b 0 1\r\n",
+        "VALUE a 0 -1\r\n",
+        "STORED\r\n",
+        "\r\n",
+        "END\r\nEND\r\n",
+    ] {
+        assert_eq!(
+            replies(&[key("a")], &[input.as_bytes()]),
+            Err(Malformed),
+            "{input}"
+        );
+    }
+}
+
+#[test]
+fn memcached_reads_are_merged_until_a_key_comes_again() {
+    let (mut link, mut sent) = (Conversation::new(Protocol::Memcached), Vec::new());
+    for name in ["a", "b", "a", "c"] {
+        link.write(key(name), &mut sent);
+    }
+    link.seal();
+    link.write(key("d"), &mut sent);
+    assert_eq!(text(&sent), r"gets a b\r\ngets a c\r\ngets d\r\n");
+}
+
+#[test]
+fn memcached_values_go_to_their_keys_and_misses_are_empty() {
+    let (empty, tricky) = ("VALUE ab 0 0 1\r\n\r\n", "VALUE a 5 5 2\r\nEND\r\n\r\n");
+    expect(
+        &["a", "ab", "c", "a"].map(key),
+        &format!("{empty}END\r\n{tricky}END\r\n"),
+        &["", empty, "", tricky],
+    );
+}
+
+#[test]
+fn memcached_commands_are_answered_whether_or_not_they_are_silent() {
+    use Ending::{MaybeSilent, One, Stats};
+    let (value, stats) = (
+        "VA 11 f0\r\nVERSION 1\r\n\r\n",
+        "STAT a 1\r\nSTAT b 2\r\nEND\r\n",
+    );
+    let version = "VERSION 1.6\r\n";
+    expect(
+        &[MaybeSilent, One, MaybeSilent, MaybeSilent, One, Stats, One].map(command),
+        &[
+            version,
+            version,
+            value,
+            version,
+            "ERROR\r\n",
+            version,
+            value,
+            stats,
+            "HD\r\n",
+        ]
+        .concat(),
+        &["", version, value, "ERROR\r\n", value, stats, "HD\r\n"],
+    );
+}
+
+#[test]
+fn any_bytes_give_the_same_replies_however_they_are_cut() {
+    let memcached = [
+        key("a"),
+        key("b"),
+        command(Ending::MaybeSilent),
+        command(Ending::Stats),
+    ];
+    let values = "VALUE b 0 2 1\r\nab\r\nEND\r\nVA 1\r\na\r\nVERSION 1\r\nSTAT a 1\r\nEND\r\n";
+    let (resp, mut rng) = (REDIS_REPLIES.join(PUSH), fastrand::Rng::with_seed(1));
+    for _ in 0..3000 {
+        for (requests, valid) in [(&[redis(2); 11][..], &*resp), (&memcached, values)] {
+            for input in [damaged(valid.as_bytes(), &mut rng), noise(&mut rng)] {
+                let pieces: Vec<_> = input.chunks(rng.usize(1..20)).collect();
+                assert_eq!(
+                    replies(requests, &pieces),
+                    replies(requests, &[&input]),
+                    "{}",
+                    text(&input)
+                );
+            }
+        }
+    }
+}
