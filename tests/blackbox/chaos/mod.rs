@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::rig::{Launch, Proxy, eventually, header, try_connect};
+use crate::rig::{Launch, Proxy, eventually, header, setting, try_connect};
 use exchange::{Condition, End, Report, play};
 use faults::Faults;
 use ledger::Ledger;
@@ -60,12 +60,6 @@ fn streams_stay_whole_through_kills_freezes_resets_reloads_and_upgrades() {
     ] {
         assert!(totals.contains_key(what), "the run had no {what}");
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| {
-        (text.parse()).unwrap_or_else(|_| panic!("{name} must be a whole number"))
-    })
 }
 
 struct Run {

@@ -46,9 +46,11 @@ impl Cache {
         Self::redis_with(&[])
     }
 
+    /// `TEST_REDIS_SERVER` is the path of another server to run, such as Valkey.
     pub fn redis_with(options: &[&str]) -> Self {
         let address = free_address();
-        let mut command = Command::new(program("redis-server"));
+        let server = std::env::var_os("TEST_REDIS_SERVER");
+        let mut command = Command::new(server.unwrap_or_else(|| program("redis-server").into()));
         command.args([
             "--bind",
             &address.ip().to_string(),

@@ -37,7 +37,7 @@ pub use load::under_load;
 pub use metrics::{Labels, Metrics};
 pub use mock::{BlackHole, Manual, Mock, echo, refusing};
 pub use process::{
-    Finished, Process, forbid_descriptors, in_repository, limit_descriptors, program, run,
+    Finished, Process, forbid_descriptors, in_repository, limit_descriptors, program, run, setting,
 };
 pub use proxy::Proxy;
 pub use rustix::process::Signal;

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Prints the table of Redis commands, from what running servers say of themselves.
 
-Usage: scripts/redis-commands HOST:PORT... > src/protocol/redis/commands.tsv
+Usage: scripts/redis-commands.py HOST:PORT|SOCKET_PATH... > src/protocol/redis/commands.tsv
 
-List the servers from the oldest to the newest. scripts/test-servers --update does all of this.
+scripts/test-servers --update starts the servers and does this.
 """
 
 import json
@@ -14,16 +14,15 @@ from typing import Any
 
 FLAGS = ("readonly", "write", "blocking", "admin", "pubsub")
 HEADER = """\
-# Made by scripts/redis-commands from the COMMAND replies of real servers. Do not edit.
+# Made by scripts/redis-commands.py from the COMMAND replies of real servers. Do not edit.
 # name, arity, flags, keys. Keys are range:FIRST:LAST:STEP, where a negative LAST counts from the end;
 # count:AT:STEP, where the argument AT says how many follow; or other, which takes code to find."""
 
 
 def commands(address: str) -> Iterator[list[Any]]:
-    host, port = address.rsplit(":", 1)
-    reply = subprocess.check_output(
-        ["redis-cli", "-h", host, "-p", port, "--json", "command"]
-    )
+    host, _, port = address.rpartition(":")
+    server = ["-s", address] if "/" in address else ["-h", host, "-p", port]
+    reply = subprocess.check_output(["redis-cli", *server, "--json", "command"])
     for command in json.loads(reply):
         yield command
         yield from command[9]
