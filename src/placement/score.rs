@@ -16,6 +16,11 @@ impl KeyHash {
         Self(xxh3_64_with_seed(key, KEY_SEED))
     }
 
+    /// The hash that [`get`](Self::get) gave this number.
+    pub fn from_raw(hash: u64) -> Self {
+        Self(hash)
+    }
+
     /// The key's XXH3-64 with seed 0.
     pub fn get(self) -> u64 {
         self.0
