@@ -1,1 +1,23 @@
-//! Clients and backends that misbehave.
+//! What clients see of the router when something goes wrong: with a request, a backend, another
+//! client or the configuration.
+
+mod bad_requests;
+mod blocking;
+mod changes;
+mod configuration;
+mod connection_keys;
+mod defaults;
+mod endings;
+mod framing;
+mod health;
+mod limits;
+mod links;
+mod logins;
+mod outages;
+mod protocol;
+mod records;
+mod site;
+mod volume;
+
+use protocol::{BOTH, Calls, Protocol, Protocol::*, resp};
+use site::{FAILED, QUEUED, Scripted, Site, expect_request, has, one_worker, wait_until_read};
