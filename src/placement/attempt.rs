@@ -5,7 +5,7 @@ use super::keys::Demand;
 use super::{Overflow, Refusal, Rules};
 
 /// Takes rounding error off a limit: `1.1 * 10.0` is a little over 11, and the cap must not be 12.
-const SHAVE: f64 = 1.0 - 1e-12;
+const ROUNDING_MARGIN: f64 = 1.0 - 1e-12;
 
 /// A hot key has at least this many times the connections of a typical one. Moving a key protects
 /// only the keys that are smaller, so where every client has a large pool, none is worth moving.
@@ -68,7 +68,7 @@ impl Attempt {
     /// A count is under a limit exactly when it is under the limit's ceiling, so none is taken.
     pub fn limit(&self, backend: &BackendLoad, limit: Limit) -> f64 {
         let share = self.share(backend);
-        SHAVE
+        ROUNDING_MARGIN
             * match limit {
                 Limit::Share => share,
                 Limit::Cap => share + self.rules.epsilon.headroom(share),
@@ -90,7 +90,7 @@ impl Attempt {
             .headroom(self.full_share(home.full_weight));
         let threshold = headroom.max(2.0).max(HOT_RATIO * demand.typical);
         let hot = self.rules.overflow == Overflow::HotFirst
-            && f64::from(demand.connections) >= SHAVE * threshold;
+            && f64::from(demand.connections) >= ROUNDING_MARGIN * threshold;
         if hot { Limit::Share } else { Limit::Cap }
     }
 

@@ -21,7 +21,7 @@ impl Pool {
         backend.errors.add(kind, 1);
         tracing::debug!(pool = self.name, backend = &*backend.name, error = %cause, "backend failed");
         let view = self.view();
-        // One that is down already keeps the probes that it has passed since.
+        // If it is down already, the probes that it has passed since then still count.
         if backend.count_failure() < view.settings.health.eject_after
             || !view.find(&backend.name).is_some_and(|found| found.up)
         {

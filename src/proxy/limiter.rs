@@ -38,8 +38,7 @@ struct State {
     /// The ticket of the connection that was evicted for the client whose turn it is.
     evicted: Option<u64>,
     last_eviction: Option<Instant>,
-    /// Whether an acceptor is waiting for a change.
-    held_back: bool,
+    acceptor_waits: bool,
 }
 
 impl State {
@@ -55,7 +54,7 @@ impl State {
         let Some(oldest) = self.late.first_entry().filter(|_| self.evicted.is_none()) else {
             return;
         };
-        // In a flood there is no grace, or the queue would drain too slowly for those behind it.
+        // While evictions keep coming there is no grace period, or the kernel's queue would move too slowly.
         let flooded = self.last_eviction.is_some_and(|last| now < last + GRACE);
         if flooded || now >= oldest.get().0 + GRACE {
             self.evicted = Some(oldest.remove_entry().0);
@@ -90,10 +89,10 @@ impl ConnectionLimiter {
                     state.evicted = None;
                 }
                 state.evict_one(Instant::now());
-                state.held_back = true;
+                state.acceptor_waits = true;
                 self.changed.notified()
             };
-            // The timeout is for a grace that runs out with nothing else happening.
+            // The timeout is for a grace period that ends with nothing else happening.
             let _ = timeout(GRACE / 4, changed).await;
         }
     }
@@ -132,7 +131,7 @@ impl ConnectionLimiter {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
-        if std::mem::take(&mut state.held_back) {
+        if std::mem::take(&mut state.acceptor_waits) {
             self.changed.notify_waiters();
         }
         result

@@ -23,8 +23,8 @@ pub enum Source {
     Failed,
 }
 
-/// The sockets of one direction, for one poll.
-pub struct Leg<'a> {
+/// What a flow is given for one poll.
+pub struct FlowContext<'a> {
     pub from: &'a Endpoint,
     pub to: &'a Endpoint,
     /// Whether the caller will send a FIN as soon as the flow is done.
@@ -69,12 +69,12 @@ impl Flow {
     pub fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        mut leg: Leg,
+        mut context: FlowContext,
         scratch: &mut Scratch,
     ) -> Poll<io::Result<()>> {
         let mut turn_bytes = 0;
         loop {
-            ready!(self.poll_backlog(cx, &mut leg, scratch))?;
+            ready!(self.poll_backlog(cx, &mut context, scratch))?;
             if self.source != Source::Open {
                 return Poll::Ready(Ok(()));
             }
@@ -82,12 +82,12 @@ impl Flow {
                 return end_turn(cx);
             }
             let spliced = match scratch.splices(self.stream_credit > 0) {
-                true => ready!(self.poll_splice(cx, leg.from, scratch)),
+                true => ready!(self.poll_splice(cx, context.from, scratch)),
                 false => None,
             };
             let length = match spliced {
                 Some(length) => length,
-                None => ready!(self.poll_copy(cx, &mut leg, scratch))?,
+                None => ready!(self.poll_copy(cx, &mut context, scratch))?,
             };
             turn_bytes += length;
             self.stream_credit = match length {
@@ -118,24 +118,24 @@ impl Flow {
     fn poll_backlog(
         &mut self,
         cx: &mut Context<'_>,
-        leg: &mut Leg,
+        context: &mut FlowContext,
         scratch: &mut Scratch,
     ) -> Poll<io::Result<()>> {
         let Some(backlog) = &mut self.backlog else {
             return Poll::Ready(Ok(()));
         };
-        if !(leg.may_send)() {
+        if !(context.may_send)() {
             return end_turn(cx);
         }
         // A short write is followed by another at once: a short splice may have swallowed the
         // socket's error, and the other flow must not read that socket's 0 before we know.
         while !backlog.is_empty() {
             if self.blocked {
-                ready!(leg.to.poll_write_event(cx))?;
+                ready!(context.to.poll_write_event(cx))?;
             }
-            let sent = unless_blocked(backlog.send(leg.to))?;
+            let sent = unless_blocked(backlog.send(context.to))?;
             self.blocked = sent == 0;
-            *leg.moved += sent as u64;
+            *context.moved += sent as u64;
             // Or a few stalled receivers would end splicing for all of the worker's connections.
             if self.blocked && scratch.is_out_of_pipes() {
                 backlog.give_back_pipe(scratch)?;
@@ -189,26 +189,26 @@ impl Flow {
     fn poll_copy(
         &mut self,
         cx: &mut Context<'_>,
-        leg: &mut Leg,
+        context: &mut FlowContext,
         scratch: &mut Scratch,
     ) -> Poll<io::Result<usize>> {
         let buffer = scratch.buffer();
-        let read = ready!(leg.from.poll_recv(cx, buffer));
+        let read = ready!(context.from.poll_recv(cx, buffer));
         let mut length = self.note(read);
-        if (1..buffer.len()).contains(&length) && leg.from.may_read_short() {
+        if (1..buffer.len()).contains(&length) && context.from.may_read_short() {
             // The end is probably next. Finding it before sending lets the FIN ride with the data.
-            match leg.from.try_recv(&mut buffer[length..]) {
+            match context.from.try_recv(&mut buffer[length..]) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 read => length += self.note(read),
             }
         }
         if length > 0 {
-            let fin_follows = leg.passes_end && self.source == Source::Ended;
-            let sent = match (leg.may_send)() {
-                true => unless_blocked(leg.to.try_send(&buffer[..length], fin_follows))?,
+            let fin_follows = context.passes_end && self.source == Source::Ended;
+            let sent = match (context.may_send)() {
+                true => unless_blocked(context.to.try_send(&buffer[..length], fin_follows))?,
                 false => 0,
             };
-            *leg.moved += sent as u64;
+            *context.moved += sent as u64;
             self.backlog = Backlog::of(&buffer[sent..length]);
         }
         Poll::Ready(Ok(length))

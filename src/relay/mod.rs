@@ -20,7 +20,7 @@ use enum_map::{EnumMap, enum_map};
 pub use scratch::{PipeCounts, Scratch};
 
 use crate::net::{Closed, Direction, Endpoint};
-use flow::{Flow, Leg, Source};
+use flow::{Flow, FlowContext, Source};
 
 /// Bytes moved in each direction.
 pub type Moved = EnumMap<Direction, u64>;
@@ -132,7 +132,7 @@ impl Relay {
                 let passes_end = failed.is_none();
                 flow.poll(
                     cx,
-                    Leg {
+                    FlowContext {
                         from,
                         to,
                         passes_end,

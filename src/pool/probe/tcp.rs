@@ -2,7 +2,7 @@
 //!
 //! The kernel completes a connect even for a server that is frozen or full, so the probe also looks at
 //! what the server does next. A running server answers a FIN with its own, and a full one hangs up
-//! first. Some healthy servers do neither, so each is compared with what it has done before.
+//! first. Some healthy servers never answer a FIN, so silence counts only against one that has before.
 
 use std::future::poll_fn;
 use std::io::ErrorKind;
@@ -27,8 +27,6 @@ const MAX_READ_BYTES: usize = 256;
 pub struct Habits {
     /// It has answered a probe with a FIN or with bytes.
     answers: bool,
-    /// It has closed a probe's connection without a word, so it does not greet its clients.
-    is_silent: bool,
     /// It hung up on a probe, and has yet to let one stay open.
     hangs_up: bool,
     probes: u8,
@@ -69,14 +67,10 @@ async fn connect_and_close(
         .endpoint;
     let mut said = Vec::new();
     if prompted || habits.hangs_up {
-        let hung_up = timeout(limit.min(HOLD), read_to_end(&endpoint, &mut said)).await == Ok(true);
+        let hung_up = timeout(limit.min(HOLD), read_more(&endpoint, &mut said)).await == Ok(false);
         Failure::check_full(&said)?;
         // A server may rightly close after a greeting, or after a PROXY header that names no client.
-        let is_unusual = match said.is_empty() {
-            true => !preamble.proxy_protocol,
-            false => habits.is_silent,
-        };
-        if hung_up && is_unusual {
+        if hung_up && !preamble.proxy_protocol {
             return Err(Failure::HungUp);
         }
     }
@@ -90,7 +84,6 @@ async fn connect_and_close(
             Ok(_) => {
                 habits.answers = true;
                 Failure::check_full(&said)?;
-                habits.is_silent = said.is_empty();
             }
             Err(_) if habits.answers => return Err(Failure::Frozen),
             Err(_) => {}
@@ -98,16 +91,6 @@ async fn connect_and_close(
     }
     endpoint.finish();
     Ok(())
-}
-
-/// Returns false if the server has more to say than a refusal would take.
-async fn read_to_end(endpoint: &Endpoint, said: &mut Vec<u8>) -> bool {
-    while said.len() < MAX_READ_BYTES {
-        if !read_more(endpoint, said).await {
-            return true;
-        }
-    }
-    false
 }
 
 /// Appends one read to `said`, or returns false if the server has closed or reset the connection.
