@@ -29,13 +29,13 @@ pub struct Load {
 /// counting a single step.
 #[derive(Debug)]
 pub struct Balancer {
-    ranking: Ranking,
-    rules: Rules,
-    fleet: Fleet,
+    pub(super) ranking: Ranking,
+    pub(super) rules: Rules,
+    pub(super) fleet: Fleet,
     keys: Keys,
     attempts: u64,
     scratch: Scratch,
-    pending: Option<Box<Reconfiguration>>,
+    pub(super) pending: Option<Box<Reconfiguration>>,
 }
 
 impl Balancer {
@@ -62,44 +62,6 @@ impl Balancer {
     /// The current rules.
     pub fn rules(&self) -> Rules {
         self.rules
-    }
-
-    /// Changes members and rules. Counts and conditions carry over by name, and leases stay valid. A
-    /// removed backend that returns has its remaining connections and the default condition.
-    pub fn reconfigure(&mut self, ranking: Ranking, rules: Rules) {
-        let mut next = Reconfiguration::new(ranking, rules, self.tracked_backends());
-        for (member, backend) in self.ranking.members().iter().zip(&self.fleet.backends) {
-            if let Some(index) = next.index_of(&member.name) {
-                next.set_condition(index, backend.condition);
-            }
-        }
-        self.begin_reconfiguring(next);
-        self.continue_reconfiguring(usize::MAX);
-    }
-
-    /// Starts a change that [`Self::continue_reconfiguring`] completes. Counts carry over, and
-    /// conditions do not.
-    #[doc(hidden)]
-    pub fn begin_reconfiguring(&mut self, next: Reconfiguration) {
-        self.pending = Some(Box::new(next));
-    }
-
-    /// Works on up to `steps` backends. The call that puts the change in force returns the old
-    /// members, so that the caller can free them after releasing its lock.
-    #[doc(hidden)]
-    pub fn continue_reconfiguring(&mut self, steps: usize) -> Option<Box<Reconfiguration>> {
-        let old = (&self.ranking, &self.fleet);
-        let mut next = self.pending.take_if(|next| next.advance(old, steps))?;
-        std::mem::swap(&mut self.ranking, &mut next.ranking);
-        std::mem::swap(&mut self.fleet, &mut next.fleet);
-        self.rules = next.rules;
-        Some(next)
-    }
-
-    /// The members, and the removed backends whose counts are remembered.
-    #[doc(hidden)]
-    pub fn tracked_backends(&self) -> usize {
-        self.fleet.backends.len()
     }
 
     /// Records a backend's condition. An index past the last member is ignored.

@@ -10,8 +10,9 @@ use super::{BackendId, KeyHash};
 
 #[derive(Clone, Copy, Debug)]
 struct Tracked {
-    key: KeyHash,
     connections: u32,
+    /// In `Keys::list`.
+    position: u32,
     overflowed_to: Option<BackendId>,
 }
 
@@ -28,9 +29,9 @@ pub(super) struct Demand {
 /// A key is forgotten with its last connection, so the table is no larger than the connection count.
 #[derive(Debug, Default)]
 pub(super) struct Keys {
-    /// A list, so that it can be read a part at a time while it changes.
-    tracked: Vec<Tracked>,
-    positions: AHashMap<KeyHash, usize>,
+    tracked: AHashMap<KeyHash, Tracked>,
+    /// The same keys. Unlike the table, it can be read a part at a time while it changes.
+    list: Vec<KeyHash>,
     connections: u64,
 }
 
@@ -40,7 +41,7 @@ impl Keys {
     }
 
     pub fn demand(&self, key: KeyHash) -> Demand {
-        let tracked = self.positions.get(&key).map(|&at| &self.tracked[at]);
+        let tracked = self.tracked.get(&key);
         let connections = tracked.map_or(0, |tracked| tracked.connections);
         let other_keys = self.tracked.len() - usize::from(connections > 0);
         let typical = (self.connections - u64::from(connections)) as f64 / other_keys.max(1) as f64;
@@ -52,43 +53,38 @@ impl Keys {
     }
 
     pub fn open(&mut self, key: KeyHash, overflowed_to: Option<BackendId>) {
-        let position = *self.positions.entry(key).or_insert_with(|| {
-            self.tracked.push(Tracked {
-                key,
+        let tracked = self.tracked.entry(key).or_insert_with(|| {
+            self.list.push(key);
+            Tracked {
                 connections: 0,
+                position: self.list.len() as u32 - 1,
                 overflowed_to: None,
-            });
-            self.tracked.len() - 1
+            }
         });
-        let tracked = &mut self.tracked[position];
         tracked.connections += 1;
         tracked.overflowed_to = overflowed_to.or(tracked.overflowed_to);
         self.connections += 1;
     }
 
     pub fn close(&mut self, key: KeyHash) {
-        let Entry::Occupied(entry) = self.positions.entry(key) else {
+        let Entry::Occupied(mut tracked) = self.tracked.entry(key) else {
             return;
         };
-        let tracked = &mut self.tracked[*entry.get()];
         self.connections -= 1;
-        tracked.connections -= 1;
-        if tracked.connections == 0 {
-            let position = entry.remove();
-            self.tracked.swap_remove(position);
-            if let Some(moved) = self.tracked.get(position) {
-                self.positions.entry(moved.key).insert_entry(position);
+        tracked.get_mut().connections -= 1;
+        if tracked.get().connections == 0 {
+            let position = tracked.remove().position;
+            self.list.swap_remove(position as usize);
+            let moved = self.list.get(position as usize);
+            if let Some(moved) = moved.and_then(|key| self.tracked.get_mut(key)) {
+                moved.position = position;
             }
         }
     }
 
     pub fn counts(&self, positions: Range<usize>) -> impl Iterator<Item = (KeyHash, u32)> {
-        (self
-            .tracked
-            .iter()
-            .take(positions.end)
-            .skip(positions.start))
-        .map(|tracked| (tracked.key, tracked.connections))
+        let keys = self.list.iter().take(positions.end).skip(positions.start);
+        keys.map(|&key| (key, self.tracked[&key].connections))
     }
 }
 

@@ -6,21 +6,21 @@
 use ahash::AHashMap;
 
 use super::fleet::Fleet;
-use super::{Condition, Ranking, Rules};
+use super::{Balancer, Condition, Ranking, Rules};
 
 /// New members and rules that are not yet in force.
 #[derive(Debug)]
 pub struct Reconfiguration {
-    pub(super) ranking: Ranking,
-    pub(super) rules: Rules,
-    pub(super) fleet: Fleet,
+    ranking: Ranking,
+    rules: Rules,
+    fleet: Fleet,
     indexes: AHashMap<String, usize>,
     /// First one for each backend of the old fleet, then one for each new member.
     steps_done: usize,
 }
 
 impl Reconfiguration {
-    /// `old_backends` is [`Balancer::tracked_backends`](super::Balancer::tracked_backends). With it,
+    /// `old_backends` is [`Balancer::tracked_backends`]. With it,
     /// no step has to grow a table.
     pub fn new(ranking: Ranking, rules: Rules, old_backends: usize) -> Self {
         let names = ranking.members().iter().map(|member| member.name.clone());
@@ -38,12 +38,12 @@ impl Reconfiguration {
         self.fleet.set_condition(index, condition);
     }
 
-    pub(super) fn index_of(&self, name: &str) -> Option<usize> {
+    fn index_of(&self, name: &str) -> Option<usize> {
         self.indexes.get(name).copied()
     }
 
     /// Takes up to `steps` steps, and says whether the new fleet is complete.
-    pub(super) fn advance(&mut self, old: (&Ranking, &Fleet), steps: usize) -> bool {
+    fn advance(&mut self, old: (&Ranking, &Fleet), steps: usize) -> bool {
         let (old_backends, last_id) = (old.1.backends.len(), old.1.last_id);
         let total = old_backends + self.ranking.members().len();
         let end = total.min(self.steps_done.saturating_add(steps));
@@ -72,5 +72,45 @@ impl Reconfiguration {
             None if old.active > 0 => self.fleet.keep_removed(name, old),
             None => {}
         }
+    }
+}
+
+impl Balancer {
+    /// Changes members and rules. Counts and conditions carry over by name, and leases stay valid. A
+    /// removed backend that returns has its remaining connections and the default condition.
+    pub fn reconfigure(&mut self, ranking: Ranking, rules: Rules) {
+        let mut next = Reconfiguration::new(ranking, rules, self.tracked_backends());
+        for (member, backend) in self.ranking.members().iter().zip(&self.fleet.backends) {
+            if let Some(index) = next.index_of(&member.name) {
+                next.set_condition(index, backend.condition);
+            }
+        }
+        self.begin_reconfiguring(next);
+        self.continue_reconfiguring(usize::MAX);
+    }
+
+    /// Starts a change that [`Self::continue_reconfiguring`] completes. Counts carry over, and
+    /// conditions do not.
+    #[doc(hidden)]
+    pub fn begin_reconfiguring(&mut self, next: Reconfiguration) {
+        self.pending = Some(Box::new(next));
+    }
+
+    /// Works on up to `steps` backends. The call that puts the change in force returns the old
+    /// members, so that the caller can free them after releasing its lock.
+    #[doc(hidden)]
+    pub fn continue_reconfiguring(&mut self, steps: usize) -> Option<Box<Reconfiguration>> {
+        let old = (&self.ranking, &self.fleet);
+        let mut next = self.pending.take_if(|next| next.advance(old, steps))?;
+        std::mem::swap(&mut self.ranking, &mut next.ranking);
+        std::mem::swap(&mut self.fleet, &mut next.fleet);
+        self.rules = next.rules;
+        Some(next)
+    }
+
+    /// The members, and the removed backends whose counts are remembered.
+    #[doc(hidden)]
+    pub fn tracked_backends(&self) -> usize {
+        self.fleet.backends.len()
     }
 }

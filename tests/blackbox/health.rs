@@ -23,6 +23,12 @@ fn wait_for_probes(backend: &Mock, more: usize) {
     eventually("more probes", || backend.accepted() >= before + more);
 }
 
+fn connections_so_far(redis: &mut RedisClient) -> u32 {
+    let stats = redis.call("INFO stats").unwrap();
+    let count = (stats.lines()).find_map(|line| line.strip_prefix("total_connections_received:"));
+    count.unwrap().parse().unwrap()
+}
+
 #[test]
 fn only_so_many_probes_in_a_row_change_a_backend() {
     let backend = Manual::start();

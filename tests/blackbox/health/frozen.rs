@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::{default_probes, wait_for_probes};
+use super::{connections_so_far, default_probes, wait_for_probes};
 use crate::rig::*;
 
 #[test]
@@ -12,16 +12,11 @@ fn the_default_probe_finds_a_frozen_cache() {
         config.backend(name, cache.address)
     });
     let mut watcher = RedisClient(connect(caches[1].1.address));
-    let mut connections = || -> u32 {
-        let stats = watcher.call("INFO stats").unwrap();
-        let count = stats
-            .lines()
-            .find_map(|line| line.strip_prefix("total_connections_received:"));
-        count.unwrap().parse().unwrap()
-    };
-    let before = connections();
+    let before = connections_so_far(&mut watcher);
     let proxy = Proxy::start(config);
-    eventually("a whole round of probes", || connections() >= before + 2);
+    eventually("a whole round of probes", || {
+        connections_so_far(&mut watcher) >= before + 2
+    });
     caches.iter().for_each(|(_, cache)| cache.freeze());
     proxy.wait_for_metric("hrw_backend_up", &[], 0.0);
     assert!(proxy.wait_for_log("backend is down").contains("frozen"));

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Instant;
 
-use super::{default_probes, wait_for_probes};
+use super::{connections_so_far, default_probes, wait_for_probes};
 use crate::rig::*;
 
 /// The usual pool, and `pools` more whose backends are all at `address`.
@@ -18,20 +18,18 @@ fn many_pools(first: Config, pools: usize, backends: usize, address: impl Displa
 
 #[test]
 fn many_small_pools_share_one_ceiling() {
-    let (backend, began) = (Mock::start(echo), Instant::now());
-    let first = default_probes().backend("a", backend.address);
-    let _proxy = Proxy::start(many_pools(first, 300, 30, backend.address));
-    wait_for_probes(&backend, 1);
-    let (before, first_probe) = (backend.accepted(), Instant::now());
-    wait_for_probes(&backend, 1000);
-    let probes = (backend.accepted() - before) as f64;
-    // A slow machine only lowers the rate. It may count late the probes that were under way.
-    let allowed = 500.0 * first_probe.elapsed().as_secs_f64() + 200.0;
-    assert!(
-        probes <= allowed,
-        "{probes} probes, {:?} in",
-        began.elapsed()
-    );
+    let redis = Cache::redis();
+    let mut watcher = RedisClient(connect(redis.address));
+    let first = default_probes().backend("a", redis.address);
+    let _proxy = Proxy::start(many_pools(first, 300, 30, redis.address));
+    let (began, before) = (Instant::now(), connections_so_far(&mut watcher));
+    eventually("a thousand probes", || {
+        let probes = connections_so_far(&mut watcher) - before;
+        // A slow machine only lowers the rate. Probes that were under way may be counted late.
+        let allowed = 500.0 * began.elapsed().as_secs_f64() + 200.0;
+        assert!(f64::from(probes) <= allowed, "{probes} probes");
+        probes >= 1000
+    });
 }
 
 #[test]
