@@ -56,6 +56,17 @@ fn ioredis() {
 }
 
 #[test]
+fn a_new_ioredis_client_gives_its_script_to_a_cache_that_has_restarted() {
+    let one_worker = |config| without_probes(config).process("workers = 1");
+    let mut fleet = Fleet::start("redis", Cache::redis, one_worker);
+    let mut client = node("--test-name-pattern=defineCommand");
+    client.arg("ioredis.mjs");
+    expect_to_use(&fleet, &mut client);
+    fleet.caches.iter_mut().for_each(Cache::restart);
+    expect_to_use(&fleet, &mut client);
+}
+
+#[test]
 fn node_redis() {
     expect_to_use(&Fleet::redis(), &mut node("node_redis.mjs"));
 }
