@@ -1,16 +1,19 @@
 //! What a session can ask of the router.
 
 use std::rc::Rc;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Cause, Failure, Join, Layout, Request};
 use crate::placement::KeyHash;
 
 /// The state of a backend connection that changes what a request does. Only clients with equal
 /// identities share a link. It has no `Debug`, so that a password cannot reach a log.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     /// A whole `AUTH` command.
-    pub(super) login: Option<Rc<[u8]>>,
+    pub(super) login: Option<Arc<[u8]>>,
     pub(super) database: i64,
     pub(super) resp3: bool,
 }
@@ -92,6 +95,15 @@ pub trait Dispatcher {
     fn is_watching(&self) -> bool;
     /// Gives that connection back, once it has carried out `request`.
     fn unwatch(&mut self, request: Request<'_>);
+
+    /// Says that what is sent next may change this key. It is called only while
+    /// [`tracks_writes`](Self::tracks_writes), and may call [`fail_sends`](Self::fail_sends).
+    fn will_write(&mut self, _cache_key: &[u8]) {}
+
+    /// Whether a key may now be written somewhere other than at its home.
+    fn tracks_writes(&self) -> bool {
+        self.layout().is_failing_over() && self.connection_backend().is_none()
+    }
 
     fn backend_for(&self, key: KeyHash) -> usize {
         self.connection_backend()

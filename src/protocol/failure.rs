@@ -5,13 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use enum_map::Enum;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 /// The advice for a client that sends what cannot be routed.
 pub(super) const USE_TCP: &str = "use a pool with protocol = \"tcp\"";
 
 /// The names are metric labels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Cause {
     NoBackend,
@@ -23,6 +25,8 @@ pub enum Cause {
     Timeout,
     LinkLost,
     KeyMoved,
+    FailoverFull,
+    BinaryProtocol,
     MaxLinks,
     MaxRequestBytes,
     MaxClientBytes,
@@ -92,6 +96,14 @@ impl fmt::Display for Failure {
                 "the connection broke before the reply; the request may have been carried out"
             }
             Cause::KeyMoved => "the key got a new home while the command waited; send it again",
+            Cause::FailoverFull => {
+                "the key's home is down, and too many of its keys have been written elsewhere to \
+                 remember more, so nothing was sent; bring it back or remove it"
+            }
+            Cause::BinaryProtocol => {
+                "memcached's binary protocol is not supported with key = \"request\"; use a pool with \
+                 protocol = \"tcp\", or the client's text protocol"
+            }
             Cause::MaxLinks => {
                 "too many backend connections, so nothing was sent; raise limits.max_links"
             }

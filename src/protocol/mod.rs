@@ -11,6 +11,8 @@ mod failure;
 mod layout;
 pub mod memcached;
 pub mod redis;
+mod removal;
+mod saved;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -21,6 +23,8 @@ pub use dispatch::{Alone, Answer, Dispatcher, Identity, Outcome, Step};
 use failure::USE_TCP;
 pub use failure::{Cause, Failure};
 pub use layout::Layout;
+pub use removal::{is_removed, removal};
+pub use saved::SavedSession;
 pub use session::{Join, Preface, Session, Workspace};
 
 /// A protocol whose requests the proxy can read.
@@ -40,6 +44,7 @@ pub fn routing_key(cache_key: &[u8]) -> &[u8] {
     tag.filter(|tag| !tag.is_empty()).unwrap_or(cache_key)
 }
 
-fn hash_of(cache_key: &[u8]) -> crate::placement::KeyHash {
+/// What places a cache key.
+pub fn hash_of(cache_key: &[u8]) -> crate::placement::KeyHash {
     crate::placement::KeyHash::of(routing_key(cache_key))
 }

@@ -1,7 +1,8 @@
 //! A client's side, in either protocol.
 
 use super::{
-    Dispatcher, Failure, Identity, Malformed, Outcome, Piece, Protocol, Step, memcached, redis,
+    Dispatcher, Failure, Identity, Malformed, Outcome, Piece, Protocol, SavedSession, Step,
+    memcached, redis,
 };
 
 pub enum Session {
@@ -49,6 +50,29 @@ impl Session {
             Protocol::Redis => Self::Redis(redis::Session::default()),
             Protocol::Memcached => Self::Memcached(memcached::Session::default()),
         }
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        match self {
+            Self::Redis(_) => Protocol::Redis,
+            Self::Memcached(_) => Protocol::Memcached,
+        }
+    }
+
+    /// A `SCAN` under way is left out, since its request is still in the input.
+    pub fn save(&self) -> SavedSession {
+        match self {
+            Self::Redis(session) => SavedSession::Redis(session.save()),
+            Self::Memcached(session) => SavedSession::Memcached(session.save()),
+        }
+    }
+
+    /// `None` if no session could have been in that state.
+    pub fn restore(saved: SavedSession) -> Option<Self> {
+        Some(match saved {
+            SavedSession::Redis(saved) => Self::Redis(redis::Session::restore(saved)?),
+            SavedSession::Memcached(saved) => Self::Memcached(memcached::Session::restore(saved)),
+        })
     }
 
     /// Deals with the front of `input`, which begins where the last [`Step::Took`] ended.

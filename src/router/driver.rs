@@ -61,7 +61,7 @@ impl Routers {
             return router;
         }
         let view = pool.view();
-        let layout = Rc::new(Layout::new(view.ranking().clone()));
+        let layout = Rc::new(Layout::new(view.ranking().clone().into(), [].into()));
         let fleet = fleet(&view, &layout, self.worker);
         let router = Rc::new(Router {
             pool: Arc::clone(pool),
@@ -134,7 +134,7 @@ impl Router {
         if view.homes_generation != state.view.homes_generation
             && (old.members() != new.members() || old.tiers() != new.tiers())
         {
-            state.layout = Rc::new(Layout::new(new.clone()));
+            state.layout = Rc::new(Layout::new(new.clone().into(), [].into()));
         }
         state
             .core

@@ -192,6 +192,14 @@ impl Exchange {
 }
 
 impl Verb {
+    /// The time to live that it gives the items that it finds, if it does.
+    pub fn expiry(self) -> Option<i32> {
+        match self {
+            Self::Get | Self::Gets => None,
+            Self::Gat(expiry) | Self::Gats(expiry) => Some(expiry),
+        }
+    }
+
     /// Returns how many bytes it wrote.
     fn write(self, out: &mut Vec<u8>) -> usize {
         let start = out.len();
@@ -201,7 +209,7 @@ impl Verb {
             Self::Gat(_) => b"gat ",
             Self::Gats(_) => b"gats ",
         });
-        if let Self::Gat(expiry) | Self::Gats(expiry) = self {
+        if let Some(expiry) = self.expiry() {
             put_number(out, expiry);
         }
         out.len() - start

@@ -6,9 +6,7 @@ use base64::Engine;
 use base64::alphabet::STANDARD;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 
-use crate::placement::KeyHash;
 use crate::protocol::bytes::parse_number;
-use crate::protocol::hash_of;
 
 pub const MAX_KEY_BYTES: usize = 250;
 /// memcached closes a connection when a read ends inside a line of over 1,024 bytes.
@@ -63,11 +61,11 @@ impl<'a> Line<'a> {
         self.flags().any(|flag| flag[0] == letter)
     }
 
-    /// Of a meta command's key, which the flag `b` says is in base64.
-    pub fn meta_key_hash(self) -> KeyHash {
-        let key = self.word(1);
-        let decoded = self.has_flag(b'b').then(|| decode(key)).flatten();
-        hash_of(&decoded.map_or(Cow::Borrowed(key), Cow::Owned))
+    /// A command's key. A meta command's flag `b` says that it is written in base64.
+    pub fn key(self) -> Cow<'a, [u8]> {
+        let (is_meta, key) = (self.word(0).starts_with(b"m"), self.word(1));
+        let decoded = (is_meta && self.has_flag(b'b')).then(|| decode(key));
+        decoded.flatten().map_or(Cow::Borrowed(key), Cow::Owned)
     }
 }
 

@@ -5,6 +5,7 @@ mod join;
 mod line;
 mod one_line;
 mod refusal;
+mod retrieval;
 mod session;
 mod storage;
 
@@ -15,3 +16,4 @@ pub(super) use exchange::{VERSION, judge_opening};
 pub use join::Join;
 pub(super) use join::write_failure;
 pub use session::Session;
+pub(super) use storage::removal;

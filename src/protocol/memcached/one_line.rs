@@ -4,6 +4,7 @@ use super::exchange::{Ending, VERSION, command};
 use super::join::{Join, meta_miss};
 use super::line::{BAD_FORMAT, ERROR, Line, MAX_SENT_LINE_BYTES};
 use super::refusal::{self, BINARY_MAGIC};
+use super::storage::will_write;
 use crate::protocol::{self, Dispatcher, Step, hash_of};
 
 /// `Err` leaves the line in the input.
@@ -59,6 +60,7 @@ fn send_classic(line: Line<'_>, key: &[u8], to: &mut impl Dispatcher) {
         true if line.word(2).is_empty() => (Ending::MaybeSilent, protocol::Join::Pass),
         true => (Ending::MaybeSilent, Join::NoReply.into()),
     };
+    will_write(key, to);
     let backend = to.backend_for(hash_of(key));
     to.send(backend, command(line.0, b"", ending), join);
 }
@@ -69,8 +71,19 @@ fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
         true => Join::MetaGet(meta_miss(line)).into(),
         false => protocol::Join::Pass,
     };
-    let backend = to.backend_for(line.meta_key_hash());
+    let key = line.key();
+    if to.tracks_writes() && changes_item(line) {
+        will_write(&key, to);
+    }
+    let backend = to.backend_for(hash_of(&key));
     to.send(backend, command(line.0, b"", Ending::of_meta(line)), join);
+}
+
+fn changes_item(meta: Line<'_>) -> bool {
+    match meta.word(0) {
+        b"mg" => meta.has_flag(b'N') || meta.has_flag(b'T'),
+        verb => verb != b"me",
+    }
 }
 
 fn send_to_all(line: &[u8], ending: Ending, join: Join, to: &mut impl Dispatcher) {

@@ -1,17 +1,14 @@
 //! The errors that the proxy gives in its own name.
 
 use super::join::write_failure;
-use crate::protocol::{Dispatcher, Failure, Step, USE_TCP};
+use crate::protocol::{Cause, Dispatcher, Failure, Step, USE_TCP};
 
 pub const BINARY_MAGIC: u8 = 0x80;
 const BINARY_HEADER_BYTES: usize = 24;
 
-fn not_supported(what: &str) -> String {
-    format!("hrw-proxy: {what} is not supported with key = \"request\"; {USE_TCP}")
-}
-
 pub fn unsupported(what: &str, to: &mut impl Dispatcher) {
-    to.reply(format!("CLIENT_ERROR {}\r\n", not_supported(what)).as_bytes());
+    let problem = format!("{what} is not supported with key = \"request\"");
+    to.reply(format!("CLIENT_ERROR hrw-proxy: {problem}; {USE_TCP}\r\n").as_bytes());
 }
 
 pub fn fail(failure: &Failure, to: &mut impl Dispatcher) {
@@ -29,10 +26,9 @@ pub fn binary(input: &[u8], to: &mut impl Dispatcher) -> Step {
     let Some(request) = input.get(..BINARY_HEADER_BYTES) else {
         return Step::NeedInput;
     };
-    let unsupported = || not_supported("the binary protocol");
-    let message = to
-        .failure()
-        .map_or_else(unsupported, |failure| failure.to_string());
+    let failure = to.failure().unwrap_or(Cause::BinaryProtocol.into());
+    to.count(failure.cause);
+    let message = failure.to_string();
     let (opcode, opaque) = (request[1], &request[12..16]);
     let start = [0x81, opcode, 0, 0, 0, 0, 0, 0x83];
     let length = (message.len() as u32).to_be_bytes();

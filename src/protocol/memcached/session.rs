@@ -1,12 +1,14 @@
 //! One memcached client: where its requests end, and those that take more than a step.
 
-use super::exchange::{Ending, Request, VERSION, Verb, command};
+use super::exchange::{VERSION, Verb, command};
 use super::join::Join;
-use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES};
+use super::line::Line;
 use super::one_line;
 use super::refusal::{self, BINARY_MAGIC};
-use super::storage::{Storage, removal};
-use crate::protocol::{self, Dispatcher, Failure, Outcome, Step, hash_of};
+use super::retrieval::{Retrieval, is_retrieval};
+use super::storage::{Storage, removal, will_write};
+use crate::protocol::saved::{self, Position};
+use crate::protocol::{Dispatcher, Failure, Outcome, Step, hash_of};
 
 /// The longest line that is not a retrieval. Past it the connection is closed, as memcached would.
 const MAX_LINE_BYTES: usize = 16 << 10;
@@ -25,13 +27,7 @@ enum State {
     Line {
         searched: usize,
     },
-    /// Keys are taken one at a time, so that a long retrieval is held back like a pipeline. The line
-    /// has this many bytes of keys left, and then some that are not.
-    Keys {
-        verb: Verb,
-        key_bytes: u32,
-        other_bytes: u32,
-    },
+    Keys(Retrieval),
     /// Passing over the data of a request that was refused.
     IgnoringData(usize),
     IgnoringLine,
@@ -64,14 +60,11 @@ impl Session {
                 Some(end) => self.line(input, searched + end + 1, scratch, to),
                 None => self.unfinished_line(input, to),
             },
-            State::Keys {
-                verb,
-                key_bytes,
-                other_bytes,
-            } => {
-                let keys = Line(&input[..key_bytes as usize]);
-                Step::Took(self.next_key(verb, keys, other_bytes as usize, to))
+            State::Keys(retrieval) if input.len() < retrieval.bytes() => {
+                self.state = State::Keys(retrieval);
+                Step::NeedInput
             }
+            State::Keys(retrieval) => Step::Took(self.next_key(retrieval, input, to)),
             State::IgnoringData(bytes) => {
                 if bytes > input.len() {
                     self.state = State::IgnoringData(bytes - input.len());
@@ -96,13 +89,61 @@ impl Session {
         !matches!(self.state, State::Line { .. })
     }
 
+    pub fn save(&self) -> saved::Memcached {
+        let position = match self.state {
+            State::Line { .. } => Position::Line,
+            State::Keys(Retrieval {
+                verb,
+                key_bytes,
+                other_bytes,
+            }) => Position::Keys {
+                with_unique: matches!(verb, Verb::Gets | Verb::Gats(_)),
+                expiry: verb.expiry(),
+                key_bytes,
+                other_bytes,
+            },
+            State::IgnoringData(bytes) => Position::IgnoringData(bytes),
+            State::IgnoringLine => Position::IgnoringLine,
+        };
+        saved::Memcached {
+            position,
+            speaks_text: self.speaks_text,
+            failed_retrieval: self.failed_retrieval.as_ref().map(|failure| failure.cause),
+        }
+    }
+
+    pub fn restore(saved: saved::Memcached) -> Self {
+        let state = match saved.position {
+            Position::Line => State::default(),
+            Position::Keys {
+                with_unique,
+                expiry,
+                key_bytes,
+                other_bytes,
+            } => {
+                let verb = match with_unique {
+                    true => expiry.map_or(Verb::Gets, Verb::Gats),
+                    false => expiry.map_or(Verb::Get, Verb::Gat),
+                };
+                State::Keys(Retrieval {
+                    verb,
+                    key_bytes,
+                    other_bytes,
+                })
+            }
+            Position::IgnoringData(bytes) => State::IgnoringData(bytes),
+            Position::IgnoringLine => State::IgnoringLine,
+        };
+        Self {
+            state,
+            speaks_text: saved.speaks_text,
+            failed_retrieval: saved.failed_retrieval.map(|cause| Box::new(cause.into())),
+        }
+    }
+
     fn unfinished_line(&mut self, input: &[u8], to: &mut impl Dispatcher) -> Step {
         let (room, limit) = to.request_room();
-        let is_retrieval = || {
-            let start = Line(&input[..MAX_LINE_BYTES]);
-            matches!(start.word(0), b"get" | b"gets" | b"gat" | b"gats")
-        };
-        if input.len() > MAX_LINE_BYTES && !is_retrieval() {
+        if input.len() > MAX_LINE_BYTES && !is_retrieval(Line(&input[..MAX_LINE_BYTES]).word(0)) {
             to.reply(b"CLIENT_ERROR line too long\r\n");
             Step::Close
         } else if input.len() > room {
@@ -126,16 +167,12 @@ impl Session {
         to: &mut impl Dispatcher,
     ) -> Step {
         let line = Line::new(&input[..length - 1]);
-        let (verb, rest) = line.split_word().unwrap_or((b"", line));
         let (room, limit) = to.request_room();
-        match verb {
-            b"get" | b"gets" | b"gat" | b"gats" => match retrieval(verb, rest) {
+        match line.word(0) {
+            verb if is_retrieval(verb) => match Retrieval::parse(line, length) {
                 Ok(_) if length > room => refusal::fail(&limit.into(), to),
-                Ok((verb, keys)) => {
-                    let start = line.0.len() - keys.0.len();
-                    return Step::Took(
-                        start + self.next_key(verb, keys, length - line.0.len(), to),
-                    );
+                Ok((retrieval, start)) => {
+                    return Step::Took(start + self.next_key(retrieval, &input[start..], to));
                 }
                 Err(error) => to.reply(error),
             },
@@ -147,30 +184,11 @@ impl Session {
         Step::Took(length)
     }
 
-    /// Sends the first of `keys`, and returns how many bytes it is done with.
-    fn next_key(
-        &mut self,
-        verb: Verb,
-        keys: Line<'_>,
-        other_bytes: usize,
-        to: &mut impl Dispatcher,
-    ) -> usize {
-        let mut rest = keys;
-        if let Some((key, after)) = keys.split_word() {
-            let request = protocol::Request::Memcached(Request::Key(verb, key));
-            to.send(to.backend_for(hash_of(key)), request, Join::Value.into());
-            rest = after;
-        }
-        if rest.0.iter().all(|&byte| byte == b' ') {
-            to.join_last(0, Join::End.into());
-            return keys.0.len() + other_bytes;
-        }
-        self.state = State::Keys {
-            verb,
-            key_bytes: rest.0.len() as u32,
-            other_bytes: other_bytes as u32,
-        };
-        keys.0.len() - rest.0.len()
+    /// Returns how many bytes it is done with.
+    fn next_key(&mut self, retrieval: Retrieval, input: &[u8], to: &mut impl Dispatcher) -> usize {
+        let left = retrieval.send_key(input, to);
+        self.state = left.map(State::Keys).unwrap_or_default();
+        retrieval.bytes() - left.map_or(0, Retrieval::bytes)
     }
 
     fn store(
@@ -188,14 +206,13 @@ impl Session {
                 return Step::Took(line_bytes);
             }
         };
-        let (backend, (room, limit)) = (to.backend_for(storage.key), to.request_room());
+        let (key, (room, limit)) = (line.key(), to.request_room());
+        let backend = to.backend_for(hash_of(&key));
         if line_bytes + storage.data_bytes > room {
-            if let Some(removal) = removal(line) {
-                to.send(
-                    backend,
-                    command(&removal, b"", Ending::One),
-                    Join::Silent.into(),
-                );
+            // As memcached does, so that a failed write cannot leave stale data.
+            if matches!(line.word(0), b"set" | b"ms") {
+                will_write(&key, to);
+                to.send(backend, removal(&key, scratch), Join::Silent.into());
             }
             match storage.noreply {
                 true => to.count(limit),
@@ -207,28 +224,12 @@ impl Session {
         let Some(data) = after.get(..storage.data_bytes) else {
             return Step::NeedInput;
         };
+        will_write(&key, to);
         to.send(
             backend,
             command(scratch, data, storage.ending),
             storage.join(),
         );
         Step::Took(line_bytes + data.len())
-    }
-}
-
-/// The verb and the keys of a valid retrieval. An error is the reply.
-fn retrieval<'a>(verb: &[u8], rest: Line<'a>) -> Result<(Verb, Line<'a>), &'static [u8]> {
-    let (first, after) = rest.split_word().ok_or(ERROR)?;
-    let expiry = || line::expiry(first).ok_or(&b"CLIENT_ERROR invalid exptime argument\r\n"[..]);
-    let (verb, keys) = match verb {
-        b"get" => (Verb::Get, rest),
-        b"gets" => (Verb::Gets, rest),
-        b"gat" => (Verb::Gat(expiry()?), after),
-        _ => (Verb::Gats(expiry()?), after),
-    };
-    // On a link, such a key would also cost other clients their replies.
-    match keys.0.len() > MAX_KEY_BYTES && keys.words().any(|key| key.len() > MAX_KEY_BYTES) {
-        true => Err(BAD_FORMAT),
-        false => Ok((verb, keys)),
     }
 }

@@ -3,17 +3,18 @@
 //! A server that refuses such a line reads the data as commands. So each is checked here, refused in
 //! the server's words, and sent only in a form that the server is sure to take.
 
-use super::exchange::Ending;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::exchange::{Ending, command};
 use super::join::Join;
 use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES, MAX_SENT_LINE_BYTES};
-use crate::placement::KeyHash;
 use crate::protocol::bytes::put_number;
-use crate::protocol::{self, hash_of};
+use crate::protocol::{self, Dispatcher};
 
 const MAX_META_WORDS: usize = 19;
 
 pub struct Storage {
-    pub key: KeyHash,
     /// With the line end after it.
     pub data_bytes: usize,
     pub ending: Ending,
@@ -59,7 +60,6 @@ impl Storage {
         };
         Ok(Self {
             data_bytes: write().ok_or(if noreply { &b""[..] } else { BAD_FORMAT })?,
-            key: hash_of(key),
             ending: Ending::One,
             noreply,
         })
@@ -76,7 +76,6 @@ impl Storage {
             _ => out.extend_from_slice(line.0),
         }
         Ok(Self {
-            key: line.meta_key_hash(),
             data_bytes: data_bytes(line.word(2)).ok_or(BAD_FORMAT)?,
             ending: Ending::of_meta(line),
             noreply: false,
@@ -96,14 +95,18 @@ fn data_bytes(word: &[u8]) -> Option<usize> {
     Some(length.checked_add(2)? as usize)
 }
 
-/// The command that removes the old value, if `line` would have replaced it. memcached does that when
-/// a value is too large, so that a failed write cannot leave stale data.
-pub fn removal(line: Line<'_>) -> Option<Vec<u8>> {
-    let key = line.word(1);
-    match line.word(0) {
-        b"set" => Some([b"delete ", key].concat()),
-        b"ms" if line.has_flag(b'b') => Some([b"md ", key, b" b"].concat()),
-        b"ms" => Some([b"md ", key].concat()),
-        _ => None,
+/// Tells the router of a key that may change, if it wants to know and a server could hold that key.
+pub fn will_write(key: &[u8], to: &mut impl Dispatcher) {
+    if to.tracks_writes() && (1..=MAX_KEY_BYTES).contains(&key.len()) {
+        to.will_write(key);
     }
+}
+
+/// The request that deletes `key`, written into `line`.
+pub fn removal<'a>(key: &[u8], line: &'a mut Vec<u8>) -> protocol::Request<'a> {
+    *line = match key == b"noreply" || memchr::memchr3(b' ', b'\n', 0, key).is_some() {
+        true => format!("md {} b", BASE64_STANDARD.encode(key)).into(),
+        false => [b"delete ", key].concat(),
+    };
+    command(line, b"", Ending::One)
 }

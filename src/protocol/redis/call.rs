@@ -101,7 +101,7 @@ impl<To: Dispatcher> Call<'_, To> {
     pub fn unsupported(&mut self, command: &Command, when: &str) -> Handled {
         let name = command.name;
         self.cannot_share(&resp::text_error(format_args!(
-            "ERR hrw-proxy: '{name}' is not supported{when} with key = \"request\"; {USE_TCP}"
+            "ERR hrw-proxy: '{name}'{when} is not supported with key = \"request\"; {USE_TCP}"
         )))
     }
 

@@ -35,6 +35,7 @@ pub struct Command {
     pub kind: Kind,
     pub keys: Keys,
     pub may_block: bool,
+    pub is_read_only: bool,
     /// Negative for "at least".
     arity: i64,
     has_subcommands: bool,
@@ -64,6 +65,17 @@ pub enum Kind {
     Discard,
     Watch,
     Unwatch,
+}
+
+impl Kind {
+    /// Whether it can run inside a transaction and leave the link as it found it.
+    pub fn may_be_queued(self) -> bool {
+        match self {
+            Self::Connection(what) => matches!(what, Connection::Ping | Connection::Echo),
+            Self::Unshared | Self::Multi | Self::Exec | Self::Discard | Self::Watch => false,
+            _ => true,
+        }
+    }
 }
 
 /// How the replies of several backends make one.
@@ -159,6 +171,7 @@ impl Command {
             }),
             keys: keys.unwrap_or_default(),
             may_block: has("blocking"),
+            is_read_only: has("readonly") && !has("write"),
             arity: arity.parse().ok()?,
             has_subcommands: false,
         })

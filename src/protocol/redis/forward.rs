@@ -8,6 +8,7 @@ use super::call::{Call, Handled};
 use super::commands::{Command, Kind, Merge};
 use super::join::{Join, Merging};
 use super::keys::Spread;
+use super::request::Args;
 use super::split::Split;
 use super::{link, resp, scan};
 use crate::placement::KeyHash;
@@ -27,6 +28,13 @@ pub fn send(to: &mut impl Dispatcher, backend: usize, bytes: &[u8], commands: u3
     match bytes.len() {
         LARGE_BYTES.. => to.send_alone(backend, request, Alone::Large),
         _ => to.send(backend, request, protocol::Join::Pass),
+    }
+}
+
+/// Tells the router of the keys that a command may change, if it wants to know.
+pub fn will_run(command: &Command, args: Args<'_>, to: &mut impl Dispatcher) {
+    if !command.is_read_only && to.tracks_writes() {
+        command.keys.for_each(args, |key| to.will_write(key));
     }
 }
 
@@ -58,6 +66,7 @@ impl<To: Dispatcher> Call<'_, To> {
             _ => match command.keys.spread(args) {
                 Spread::One(key) => {
                     self.share_script(command);
+                    will_run(command, args, self.to);
                     self.send_whole(self.to.layout().home(key), blocks.then_some(key));
                     Ok(())
                 }
@@ -94,13 +103,16 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     /// One server would know a script for every key after one `EVAL`, and clients count on that.
+    /// Each client sends its own, because a backend may have lost the script since another did.
     pub fn share_script(&mut self, command: &Command) {
-        let (script, scripts) = (self.args.get(1), &mut self.shared.scripts);
+        let (script, scripts) = (self.args.get(1), &mut self.session.scripts);
         if command.kind == Kind::Eval
             && scripts.len() < MAX_SHARED_SCRIPTS
             && script.len() < LARGE_BYTES / 2
-            && scripts.insert(xxh3_64(script))
+            && let hash = xxh3_64(script)
+            && !scripts.contains(&hash)
         {
+            scripts.push(hash);
             let load = resp::command(&[b"SCRIPT", b"LOAD", script]);
             for backend in self.to.layout().backends() {
                 self.to.send_unawaited(backend, Request::redis(&load));
@@ -120,7 +132,7 @@ impl<To: Dispatcher> Call<'_, To> {
 
     fn send_everywhere(&mut self, command: &Command, join: Join) -> Handled {
         if command.name == "script|flush" {
-            self.shared.scripts.clear();
+            self.session.scripts.clear();
         }
         let backends = self.to.layout().backends();
         (backends.clone()).for_each(|backend| send(self.to, backend, self.args.bytes, 1));
@@ -132,6 +144,7 @@ impl<To: Dispatcher> Call<'_, To> {
         let Some(split) = Split::new(self.args, command.keys.step(), self.to.layout()) else {
             return self.wrong_arity(command);
         };
+        will_run(command, self.args, self.to);
         let parts = split.each_part(&mut self.shared.request, |backend, request| {
             send(self.to, backend, request, 1);
         });

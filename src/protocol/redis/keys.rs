@@ -26,6 +26,12 @@ enum Spec {
     Streams,
 }
 
+enum Found<'a> {
+    Key(&'a [u8]),
+    /// What `SORT` makes the names of other keys from.
+    Pattern(&'a [u8]),
+}
+
 /// The routing keys of one command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spread {
@@ -78,8 +84,26 @@ impl Keys {
 
     /// Arguments that the server will refuse name no key.
     pub fn spread(&self, args: Args<'_>) -> Spread {
-        let spreads = self.0.iter().map(|spec| spec.spread(args));
-        spreads.fold(Spread::None, Spread::and)
+        let mut spread = Spread::None;
+        self.find(args, |found| {
+            spread = spread.and(match found {
+                Found::Key(key) => Spread::One(hash_of(key)),
+                Found::Pattern(text) => pattern(text),
+            });
+        });
+        spread
+    }
+
+    pub fn for_each(&self, args: Args<'_>, mut visit: impl FnMut(&[u8])) {
+        self.find(args, |found| {
+            if let Found::Key(key) = found {
+                visit(key);
+            }
+        });
+    }
+
+    fn find(&self, args: Args<'_>, mut visit: impl FnMut(Found<'_>)) {
+        self.0.iter().for_each(|spec| spec.find(args, &mut visit));
     }
 
     /// Whether a command that may block will. Those that read streams do only when told to.
@@ -89,8 +113,7 @@ impl Keys {
 }
 
 impl Spec {
-    fn spread(self, args: Args<'_>) -> Spread {
-        let at = |index: usize| Spread::One(hash_of(args.get(index)));
+    fn find(self, args: Args<'_>, visit: &mut impl FnMut(Found<'_>)) {
         let (first, end, step) = match self {
             Self::Range { first, last, step } => {
                 let end = usize::try_from(last).unwrap_or(args.len().saturating_add_signed(last));
@@ -100,44 +123,41 @@ impl Spec {
                 Some(Ok(count)) if count < args.len() && at + count * step < args.len() => {
                     (at + 1, at + 1 + count * step, step)
                 }
-                _ => return Spread::None,
+                _ => return,
             },
             Self::Streams => match streams(args) {
                 Some((first, _)) => (first, first + (args.len() - first) / 2, 1),
-                None => return Spread::None,
+                None => return,
             },
             Self::GeoStore(first) => {
-                return options(args, first, |index| {
-                    match args.is(index, "store") || args.is(index, "storedist") {
-                        true => (1, at(index + 1)),
-                        false => (0, Spread::None),
-                    }
-                });
+                return options(args, first, &["store", "storedist"], &[], visit);
             }
-            Self::Sort => {
-                return options(args, 2, |index| match index {
-                    _ if args.is(index, "store") => (1, at(index + 1)),
-                    _ if args.is(index, "by") || args.is(index, "get") => {
-                        (1, pattern(args.get(index + 1)))
-                    }
-                    _ => (0, Spread::None),
-                });
-            }
+            Self::Sort => return options(args, 2, &["store"], &["by", "get"], visit),
         };
-        let keys = (first..end.min(args.len())).step_by(step);
-        keys.map(at).fold(Spread::None, Spread::and)
+        for index in (first..end.min(args.len())).step_by(step) {
+            visit(Found::Key(args.get(index)));
+        }
     }
 }
 
-/// Goes through a list of options. `read` gives the number of values after one, and their keys.
-fn options(args: Args<'_>, mut index: usize, read: impl Fn(usize) -> (usize, Spread)) -> Spread {
-    let mut spread = Spread::None;
+/// Goes through a list of options, of which some are followed by a key and some by a pattern.
+fn options(
+    args: Args<'_>,
+    mut index: usize,
+    with_key: &[&str],
+    with_pattern: &[&str],
+    visit: &mut impl FnMut(Found<'_>),
+) {
     while index + 1 < args.len() {
-        let (values, keys) = read(index);
-        spread = spread.and(keys);
-        index += 1 + values;
+        let is_any = |names: &[&str]| names.iter().any(|name| args.is(index, name));
+        let value = args.get(index + 1);
+        let found = match is_any(with_key) {
+            true => Some(Found::Key(value)),
+            false => is_any(with_pattern).then_some(Found::Pattern(value)),
+        };
+        index += 1 + usize::from(found.is_some());
+        found.into_iter().for_each(&mut *visit);
     }
-    spread
 }
 
 /// The keys that a pattern of `SORT` stands for. They have one routing key only if a tag comes before

@@ -6,7 +6,7 @@ use super::keys::Spread;
 use super::request::{Args, Frame, Framer, Scratch};
 use super::split::Split;
 use crate::placement::KeyHash;
-use crate::protocol::{Layout, Preface, hash_of};
+use crate::protocol::{Layout, Preface, hash_of, saved};
 
 const MULTI: &[u8] = b"*1\r\n$5\r\nMULTI\r\n";
 /// A command that every server refuses, which makes it abort the transaction.
@@ -63,6 +63,36 @@ impl Transaction {
         preface.rest_commands += self.commands;
     }
 
+    pub(in crate::protocol) fn save(&self) -> saved::Transaction {
+        match self.aborted {
+            true => saved::Transaction::Aborted,
+            false => saved::Transaction::Queued {
+                commands: self.bytes[MULTI.len()..].to_vec(),
+                has_keys: self.keys != Spread::None,
+            },
+        }
+    }
+
+    pub(in crate::protocol) fn restore(saved: saved::Transaction) -> Option<Self> {
+        let mut restored = Self::new();
+        let saved::Transaction::Queued { commands, has_keys } = saved else {
+            restored.abort();
+            return Some(restored);
+        };
+        for_each_command(&commands, |command, args| {
+            if command.kind.may_be_queued() {
+                // A connection that is placed as a whole keeps no account of its keys.
+                let keys = has_keys.then(|| command.keys.spread(args));
+                restored.queue(args, keys.unwrap_or(Spread::None));
+            }
+        });
+        (restored.bytes[MULTI.len()..] == commands).then_some(restored)
+    }
+
+    pub fn for_each(&self, visit: impl FnMut(&Command, Args<'_>)) {
+        for_each_command(&self.bytes[MULTI.len()..], visit);
+    }
+
     /// A transaction for each home, and how their results make the client's.
     pub fn split(&self, layout: &Layout) -> (Vec<(usize, Self)>, Join) {
         // Commands without keys go with the first key, so that no other backend has to be up.
@@ -80,12 +110,8 @@ impl Transaction {
             parts[part].1.push(command);
             part
         };
-        let (mut rest, mut plan) = (&self.bytes[MULTI.len()..], Vec::new());
-        let (mut scratch, mut request) = (Scratch::default(), Vec::new());
-        while let Frame::Whole { args, length } =
-            Framer::default().next(rest, rest.len(), &mut scratch)
-            && let Ok(command) = Command::find(args)
-        {
+        let (mut plan, mut request) = (Vec::new(), Vec::new());
+        self.for_each(|command, args| {
             let (mut merging, mut used) = (Merging::from(Merge::First), Vec::new());
             if let Kind::Split(merge) = command.kind
                 && let Some(split) = Split::new(args, command.keys.step(), layout)
@@ -103,8 +129,19 @@ impl Transaction {
                 used.push(add(home, args.bytes));
             }
             plan.push((merging, used));
-            rest = &rest[length..];
-        }
+        });
         (parts, Join::Transaction(plan))
+    }
+}
+
+/// Stops at anything that is not a whole, known command.
+fn for_each_command(mut bytes: &[u8], mut visit: impl FnMut(&Command, Args<'_>)) {
+    let mut scratch = Scratch::default();
+    while let Frame::Whole { args, length } =
+        Framer::default().next(bytes, bytes.len(), &mut scratch)
+        && let Ok(command) = Command::find(args)
+    {
+        visit(command, args);
+        bytes = &bytes[length..];
     }
 }

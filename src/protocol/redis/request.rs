@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::inline;
 use super::resp::{self, Header};
+use crate::protocol::saved;
 
 /// Redis's own limits, past which it closes the connection.
 const MAX_BULK_BYTES: i64 = 512 << 20;
@@ -73,6 +74,22 @@ pub struct Framer {
 impl Framer {
     pub fn is_ignoring(&self) -> bool {
         self.ignoring.is_some()
+    }
+
+    /// Only what it is passing over. Any other request is still in the input, whole.
+    pub(in crate::protocol) fn save(&self) -> Option<saved::Ignoring> {
+        let arguments = self.arguments_left;
+        self.ignoring
+            .map(|bytes| saved::Ignoring { bytes, arguments })
+    }
+
+    pub(in crate::protocol) fn restore(saved: saved::Ignoring) -> Self {
+        let saved::Ignoring { bytes, arguments } = saved;
+        Self {
+            read_bytes: 0,
+            arguments_left: arguments,
+            ignoring: (bytes > 0 || arguments > 0).then_some(bytes),
+        }
     }
 
     /// `input` begins with the request. It may have `room` bytes, which must be under 2 GiB.

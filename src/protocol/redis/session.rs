@@ -1,15 +1,13 @@
 //! One Redis client: the state that its requests have put it in.
 
-use ahash::AHashSet;
-
 use super::call::Call;
-use super::keys::Spread;
 use super::queued::Transaction;
 use super::request::{Frame, Framer, MAX_ARGUMENTS, Scratch};
 use super::scan::Scan;
 use super::version::ServerVersion;
 use super::{link, resp};
-use crate::protocol::{Cause, Dispatcher, Identity, Preface, Step};
+use crate::placement::KeyHash;
+use crate::protocol::{Cause, Dispatcher, Identity, Preface, Step, saved};
 
 #[derive(Default)]
 pub struct Session {
@@ -17,7 +15,9 @@ pub struct Session {
     pub(super) name: Option<Box<[u8]>>,
     pub(super) transaction: Option<Box<Transaction>>,
     /// The routing key of the keys that it watches, if it does.
-    pub(super) watched: Option<Spread>,
+    pub(super) watched: Option<KeyHash>,
+    /// Hashes of the scripts that it has sent to every backend.
+    pub(super) scripts: Vec<u64>,
     pub(super) scan: Option<Box<Scan>>,
     /// Whether it has asked to wait until its writes have reached replicas or the disk.
     pub(super) awaits_writes: bool,
@@ -41,8 +41,6 @@ pub(super) struct Shared {
     /// For writing a request.
     pub request: Vec<u8>,
     pub server: Option<ServerVersion>,
-    /// Hashes of the scripts that have been sent to every backend.
-    pub scripts: AHashSet<u64>,
 }
 
 impl Session {
@@ -79,6 +77,28 @@ impl Session {
         self.abort_transaction();
         to.reply(&refusal);
         Step::Took(0)
+    }
+
+    pub fn save(&self) -> saved::Redis {
+        saved::Redis {
+            name: self.name.as_deref().map(Vec::from),
+            transaction: self.transaction.as_deref().map(Transaction::save),
+            watched: self.watched.map(KeyHash::get),
+            ignoring: self.framer.save(),
+        }
+    }
+
+    pub fn restore(saved: saved::Redis) -> Option<Self> {
+        Some(Self {
+            framer: saved.ignoring.map(Framer::restore).unwrap_or_default(),
+            name: saved.name.map(Vec::into),
+            transaction: match saved.transaction {
+                Some(saved) => Some(Box::new(Transaction::restore(saved)?)),
+                None => None,
+            },
+            watched: saved.watched.map(KeyHash::from_raw),
+            ..Self::default()
+        })
     }
 
     pub(super) fn abort_transaction(&mut self) {

@@ -42,10 +42,8 @@ impl<To: Dispatcher> Call<'_, To> {
             Kind::Connection(what @ (Connection::Quit | Connection::Reset)) => {
                 self.connection_command(command, what)
             }
-            Kind::Connection(Connection::Ping | Connection::Echo)
-            | Kind::Unwatch
-            | Kind::Anywhere => self.queue(Spread::None),
-            Kind::Connection(_) | Kind::Unshared => self.unsupported(command, " inside MULTI"),
+            kind if !kind.may_be_queued() => self.unsupported(command, " inside MULTI"),
+            Kind::Connection(_) | Kind::Unwatch | Kind::Anywhere => self.queue(Spread::None),
             _ if !by_request => self.queue(Spread::None),
             Kind::Split(_) => self.queue(command.keys.spread(self.args)),
             Kind::Keyed | Kind::Eval => match command.keys.spread(self.args) {
@@ -75,7 +73,10 @@ impl<To: Dispatcher> Call<'_, To> {
         let Some(mut transaction) = self.session.transaction.take() else {
             return Ok(());
         };
-        let backend = match transaction.keys.and(watched.unwrap_or(Spread::None)) {
+        let backend = match transaction
+            .keys
+            .and(watched.map_or(Spread::None, Spread::One))
+        {
             _ if transaction.aborted => return self.end_without_running(ABORTED),
             Spread::Several if watched.is_some() => return self.end_without_running(CROSS_SLOT),
             Spread::Several if self.to.splits_transactions() => {
@@ -85,6 +86,7 @@ impl<To: Dispatcher> Call<'_, To> {
             Spread::One(key) => self.to.backend_for(key),
             Spread::None => self.to.backend_for(KeyHash::of(b"")),
         };
+        self.will_run(&transaction);
         transaction.push(EXEC);
         let Transaction {
             bytes, commands, ..
@@ -104,12 +106,19 @@ impl<To: Dispatcher> Call<'_, To> {
         Ok(())
     }
 
+    fn will_run(&mut self, transaction: &Transaction) {
+        if self.to.tracks_writes() {
+            transaction.for_each(|command, args| forward::will_run(command, args, self.to));
+        }
+    }
+
     fn end_without_running(&mut self, reply: &[u8]) -> Handled {
         self.unwatch();
         self.reply(reply)
     }
 
     fn exec_split(&mut self, transaction: &Transaction) -> Handled {
+        self.will_run(transaction);
         let (mut parts, join) = transaction.split(self.to.layout());
         for (backend, part) in &mut parts {
             part.push(EXEC);
@@ -125,7 +134,7 @@ impl<To: Dispatcher> Call<'_, To> {
             true => command.keys.spread(self.args),
             false => Spread::One(KeyHash::of(b"")),
         };
-        let keys @ Spread::One(key) = keys.and(earlier.unwrap_or(Spread::None)) else {
+        let Spread::One(key) = keys.and(earlier.map_or(Spread::None, Spread::One)) else {
             return self.reply(CROSS_SLOT);
         };
         self.prepare(true)?;
@@ -133,7 +142,7 @@ impl<To: Dispatcher> Call<'_, To> {
         if earlier.is_some() && !self.to.is_watching() {
             return self.reply(resp::OK);
         }
-        self.session.watched = Some(keys);
+        self.session.watched = Some(key);
         let request = Request::redis(self.args.bytes);
         self.to
             .send_alone(self.to.backend_for(key), request, Alone::Watch(key));

@@ -1,5 +1,7 @@
 //! The framers, driven as the router drives them, with input cut wherever a read could end.
 
+mod failover;
+mod handover;
 mod recorder;
 mod replies;
 mod requests;

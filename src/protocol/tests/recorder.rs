@@ -13,40 +13,61 @@ pub struct Recorder {
     layout: Rc<Layout>,
     identity: Identity,
     room: usize,
-    events: Vec<String>,
+    is_closed: bool,
+    pub events: Vec<String>,
 }
 
-/// What becomes of a client that sends these pieces, if a request may have `room` bytes.
+/// Three backends.
+pub fn layout(skipped: &[bool]) -> Layout {
+    let members = ["a", "b", "c"].map(|name| Member::new(name, Weight::new(1.0).unwrap()));
+    let ranking = Ranking::new(members.into(), Vec::new()).unwrap();
+    Layout::new(ranking.into(), skipped.into())
+}
+
+/// What becomes of a client that sends these pieces.
 pub fn record(protocol: Protocol, pieces: &[&[u8]], room: usize) -> Vec<String> {
-    let members = ["a", "b"].map(|name| Member::new(name, Weight::new(1.0).unwrap()));
-    let mut to = Recorder {
-        layout: Rc::new(Layout::new(
-            Ranking::new(members.into(), Vec::new()).unwrap(),
-        )),
-        identity: Identity::default(),
-        room,
-        events: Vec::new(),
-    };
-    let (mut session, mut input) = (Session::new(protocol), Vec::new());
+    let (mut recorder, mut session, mut input) =
+        (Recorder::new(room, &[]), Session::new(protocol), Vec::new());
     for piece in pieces {
         input.extend_from_slice(piece);
-        // Other clients use the workspace between one client's reads.
-        let mut workspace = Workspace::default();
-        while !input.is_empty() {
-            match session.step(&input, &mut workspace, &mut to) {
-                Step::Took(length) => drop(input.drain(..length)),
-                Step::NeedInput => break,
-                step => {
-                    to.events.push(format!("{step:?}"));
-                    return to.events;
-                }
-            }
-        }
+        recorder.feed(&mut session, &mut input);
     }
-    to.events
+    recorder.events
 }
 
 impl Recorder {
+    /// A request may have `room` bytes.
+    pub fn new(room: usize, skipped: &[bool]) -> Self {
+        Self {
+            layout: Rc::new(layout(skipped)),
+            identity: Identity::default(),
+            room,
+            is_closed: false,
+            events: Vec::new(),
+        }
+    }
+
+    pub fn feed(&mut self, session: &mut Session, input: &mut Vec<u8>) {
+        while self.step(session, input) {}
+    }
+
+    /// Returns whether there may be more to do.
+    pub fn step(&mut self, session: &mut Session, input: &mut Vec<u8>) -> bool {
+        if self.is_closed || input.is_empty() {
+            return false;
+        }
+        // Other clients use the workspace between one client's steps.
+        match session.step(input, &mut Workspace::default(), self) {
+            Step::Took(length) => drop(input.drain(..length)),
+            Step::NeedInput => return false,
+            step => {
+                self.events.push(format!("{step:?}"));
+                self.is_closed = true;
+            }
+        }
+        true
+    }
+
     fn note(&mut self, request: Request<'_>) {
         let [what, data] = request.bytes().map(text);
         self.events.push(format!("send {what}{data}"));
@@ -119,6 +140,10 @@ impl Dispatcher for Recorder {
     fn ask(&mut self, _: Option<usize>, _: &Identity, request: Request<'_>) -> Option<Answer> {
         self.note(request);
         Some(Ok(b"+OK\r\n".into()))
+    }
+
+    fn will_write(&mut self, cache_key: &[u8]) {
+        self.events.push(format!("write {}", text(cache_key)));
     }
 
     fn is_watching(&self) -> bool {
