@@ -12,7 +12,8 @@ fn large_pool(names: Range<usize>, address: SocketAddr) -> String {
     for name in names {
         write!(backends, "{{ name = 'b{name}', address = '{address}' }},").unwrap();
     }
-    let config = Config::bounded().set("log", "show_keys = true");
+    // Without keepalive an idle connection has no timer, and so does no work of its own.
+    let config = (Config::bounded().pool("keepalive = 'off'")).set("log", "show_keys = true");
     config.pool(format!("backends = [{backends}]")).to_string()
 }
 
@@ -47,9 +48,9 @@ fn a_reload_that_leaves_a_pool_alone_costs_its_connections_nothing() {
         proxy.rewrite(text);
         proxy.signal(Signal::HUP);
         proxy.wait_for_nth_log(reloads, "reloaded");
-        held[0].expect_echo();
+        // One on each worker, which answers only after any work that the reload gave it.
+        held[..2].iter_mut().for_each(Wire::expect_echo);
     }
-    held.iter_mut().for_each(Wire::expect_echo);
     // Finding each key's home again would cost nearly as much as opening did, for each reload.
     let since = worker_seconds(&proxy) - opening;
     assert!(since < opening / 2.0, "{since} s, after {opening} s");
