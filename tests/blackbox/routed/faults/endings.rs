@@ -69,7 +69,7 @@ fn half_a_request_never_reaches_a_link() {
         }
         (scripted.proxy).wait_for_metric("hrw_open_connections", &[], 1.0);
         other.send(protocol.get("last"));
-        expect_request(&mut link, protocol.get("last"));
+        link.expect_bytes(protocol.get("last"));
     }
 }
 

@@ -40,13 +40,7 @@ fn requests_may_be_cut_at_any_byte() {
 #[track_caller]
 fn expect_framing(protocol: Protocol, cases: &[(&str, &str, &str)]) {
     let scripted = Scripted::start(protocol, |config| config);
-    // Clients that are older than the link by the proxy's clock make it ask nothing of its own.
     let [mut client, mut next, mut idle] = [(); 3].map(|()| scripted.client());
-    for early in [&mut client, &mut next] {
-        early.send("nonsense\r\n");
-        early.line();
-    }
-    std::thread::sleep(std::time::Duration::from_millis(2));
     let (_opener, mut link) = scripted.open();
     for &(request, sent, expected) in cases {
         eprintln!("{sent:?}");
@@ -54,9 +48,9 @@ fn expect_framing(protocol: Protocol, cases: &[(&str, &str, &str)]) {
         let halves = (1..sent.len()).map(|cut| vec![&sent[..cut], &sent[cut..]]);
         for pieces in halves.chain([sent.chunks(1).collect()]) {
             client.send(request);
-            expect_request(&mut link, request);
+            link.expect_bytes(request);
             next.send(protocol.set("next", "1"));
-            expect_request(&mut link, protocol.set("next", "1"));
+            link.expect_bytes(protocol.set("next", "1"));
             for piece in pieces {
                 link.send(piece);
                 wait_until_read(protocol, &mut idle);
@@ -132,7 +126,7 @@ fn a_reply_may_nest_to_any_depth() {
     let (mut client, mut link) = scripted.open();
     let reply = "*1\r\n".repeat(100_000) + ":1\r\n";
     client.send(GET);
-    expect_request(&mut link, GET);
+    link.expect_bytes(GET);
     link.send(&reply);
     client.expect_bytes(&reply);
 }
@@ -157,7 +151,7 @@ fn bytes_that_are_no_reply_reach_no_client() {
             let (mut client, mut link) = scripted.open();
             let requests = [protocol.get("k"), protocol.set("k", "v")].concat();
             client.send(&requests);
-            expect_request(&mut link, &requests);
+            link.expect_bytes(&requests);
             link.send(sent);
             protocol.expect_failed_read(&mut client, "backend a");
             protocol.expect_error(&mut client, "backend a");

@@ -53,7 +53,7 @@ fn a_link_that_breaks_before_its_reply_counts_against_the_backend() {
         let scripted = Scripted::start(protocol, |config| config);
         let (mut client, mut link) = scripted.open();
         client.send(protocol.get("k"));
-        expect_request(&mut link, protocol.get("k"));
+        link.expect_bytes(protocol.get("k"));
         drop(link);
         (scripted.proxy).wait_for_metric(ERRORS, &[("kind", "reset")], 1.0);
     }
@@ -65,7 +65,7 @@ fn a_redis_that_is_loading_says_so_and_goes_down() {
     let (mut client, mut link) = scripted.open();
     for _ in 0..3 {
         client.send(Redis.get("k"));
-        expect_request(&mut link, Redis.get("k"));
+        link.expect_bytes(Redis.get("k"));
         link.send(LOADING);
         client.expect_bytes(LOADING);
     }

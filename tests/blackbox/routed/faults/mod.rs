@@ -6,6 +6,7 @@ mod blocking;
 mod changes;
 mod configuration;
 mod connection_keys;
+mod damage;
 mod defaults;
 mod endings;
 mod framing;
@@ -20,4 +21,4 @@ mod site;
 mod volume;
 
 use protocol::{BOTH, Calls, Protocol, Protocol::*, resp};
-use site::{FAILED, QUEUED, Scripted, Site, expect_request, has, one_worker, wait_until_read};
+use site::{FAILED, QUEUED, Scripted, Site, has, one_worker, wait_until_read};

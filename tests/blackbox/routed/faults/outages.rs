@@ -38,7 +38,7 @@ fn a_backend_that_dies_at_any_byte_of_a_reply_gives_no_part_of_it() {
             let (mut client, mut link) = scripted.open();
             let requests = [protocol.get("k"), protocol.increment("k")].concat();
             client.send(&requests);
-            expect_request(&mut link, &requests);
+            link.expect_bytes(&requests);
             link.send(&reply[..cut]);
             match cut % 2 {
                 0 => link.reset(),
@@ -61,7 +61,7 @@ fn a_backend_that_stalls_in_a_large_reply_gives_no_part_of_it() {
         let (mut client, mut link) = scripted.open();
         let reply = protocol.hit("k", vec![b'v'; 3_000_000]);
         client.send(protocol.get("k"));
-        expect_request(&mut link, protocol.get("k"));
+        link.expect_bytes(protocol.get("k"));
         link.send(&reply[..2_000_000]);
         let config = never_ejecting(one_worker(protocol)).backend("a", scripted.backend.address);
         (scripted.proxy).reload(config.clone().pool("request_timeout = '100ms'"));
@@ -72,7 +72,7 @@ fn a_backend_that_stalls_in_a_large_reply_gives_no_part_of_it() {
 
         scripted.proxy.reload(config);
         client.send(protocol.get("k"));
-        expect_request(&mut link, protocol.get("k"));
+        link.expect_bytes(protocol.get("k"));
         link.send([&reply[2_000_000..], &protocol.hit("k", "new")].concat());
         client.expect_bytes(protocol.hit("k", "new"));
     }

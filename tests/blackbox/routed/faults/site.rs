@@ -1,6 +1,7 @@
 //! A proxy before real caches, or before one whose part the test plays.
 
 use std::net::TcpStream;
+use std::time::Duration;
 
 use super::*;
 use crate::rig::*;
@@ -142,20 +143,6 @@ impl Site {
     }
 }
 
-/// The next bytes on a link must be `request`. Before a new client's first, the proxy may ask whether
-/// the server has come to want a password.
-#[track_caller]
-pub fn expect_request(link: &mut TcpStream, request: impl AsRef<[u8]>) {
-    let check = resp(&[b"AUTH", b"default", b""]);
-    let mut next = vec![0; check.len()];
-    uninterrupted(|| link.peek(&mut next)).expect("a request");
-    if next == check {
-        link.expect_bytes(check);
-        link.send("+OK\r\n");
-    }
-    link.expect_bytes(request);
-}
-
 /// One backend, named `a`, that says what the test tells it to.
 pub struct Scripted {
     pub proxy: Proxy,
@@ -174,8 +161,14 @@ impl Scripted {
         }
     }
 
+    /// By the proxy's clock, which counts milliseconds, it is older than any link opened later. For a
+    /// newer client the proxy may ask the server whether it has come to want a password.
     pub fn client(&self) -> TcpStream {
-        connect(self.proxy.address)
+        let mut client = connect(self.proxy.address);
+        client.send("nonsense\r\n");
+        client.line();
+        std::thread::sleep(Duration::from_millis(1));
+        client
     }
 
     /// Accepts a link and answers its opening request.
@@ -193,7 +186,7 @@ impl Scripted {
         let (mut client, protocol) = (self.client(), self.protocol);
         client.send(protocol.get("first"));
         let mut link = self.accept();
-        expect_request(&mut link, protocol.get("first"));
+        link.expect_bytes(protocol.get("first"));
         link.send(protocol.miss());
         client.expect_bytes(protocol.miss());
         (client, link)
