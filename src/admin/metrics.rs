@@ -14,7 +14,7 @@ pub fn render(proxy: &Proxy) -> String {
     let pools: Vec<PoolRow> = (topology.pools.iter())
         .map(|pool| (Labels::new("pool", &pool.name), (&**pool, pool.snapshot())))
         .collect();
-    let listeners: Vec<_> = (topology.listeners.iter())
+    let listeners: Vec<_> = (topology.counted_listeners())
         .map(|listener| (Labels::new("listener", &listener.name), listener))
         .collect();
 

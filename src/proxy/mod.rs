@@ -50,7 +50,6 @@ pub struct Topology {
 impl Topology {
     /// The listeners whose counts are reported. A removed one is among them until the next reload if
     /// its closing cost any clients.
-    #[expect(dead_code)]
     pub fn counted_listeners(&self) -> impl Iterator<Item = &Arc<Listener>> {
         let removed = self.removed_listeners.iter().filter(|removed| {
             removed.rejected.get(Rejected::Shutdown) > 0

@@ -70,6 +70,7 @@ fn clients_that_a_closing_port_resets_are_counted() {
         let labels = [("listener", &*address.to_string()), ("reason", "shutdown")];
         proxy.wait_for_metric(REJECTED, &labels, 5.0);
     };
+    expect_counted(second, &|| proxy.reload(&config));
     expect_counted(proxy.address, &|| proxy.signal(Signal::TERM));
     assert!(proxy.wait_for_log("the port closed").contains("clients=5"));
 }
