@@ -29,7 +29,7 @@ impl Endpoint {
         self.0.get_ref()
     }
 
-    pub(super) fn into_socket(self) -> Socket {
+    pub fn into_socket(self) -> Socket {
         self.0.into_inner()
     }
 

@@ -6,9 +6,11 @@
 
 mod assignment;
 mod backend;
+mod caller;
 mod change;
 mod control;
 mod counts;
+mod failover;
 mod health;
 mod install;
 mod passive;
@@ -27,6 +29,7 @@ use tokio::sync::Semaphore;
 
 pub use assignment::Assignment;
 pub use backend::LiveBackend;
+pub use caller::{CallError, Caller};
 pub use snapshot::{BackendSnapshot, HotKey, Snapshot};
 pub use view::{Addresses, HomeCheck, View};
 
@@ -36,6 +39,7 @@ use crate::protocol::Cause;
 use crate::telemetry::{Tally, Timing};
 use control::Control;
 use counts::Counts;
+use failover::Failover;
 use probe::{PoolTurns, ProbePace};
 use shown_keys::ShownKeys;
 use view::Published;
@@ -68,6 +72,7 @@ pub struct Pool {
     pub name: String,
     pub closed: Tally<Closed>,
     pub failed_requests: Tally<Cause>,
+    pub failover: Failover,
     pub connect_timing: Timing,
     pub connection_timing: Timing,
     /// Every message reads it, so it shares no cache line with what connections write.
@@ -87,6 +92,7 @@ impl Pool {
             name: name.into(),
             closed: Tally::default(),
             failed_requests: Tally::default(),
+            failover: Failover::default(),
             connect_timing: Timing::of_connects(name),
             connection_timing: Timing::of_connections(name),
             counts: Mutex::new(Counts::new(settings.rules)),

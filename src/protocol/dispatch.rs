@@ -98,7 +98,7 @@ pub trait Dispatcher {
 
     /// Says that what is sent next may change this key. It is called only while
     /// [`tracks_writes`](Self::tracks_writes), and may call [`fail_sends`](Self::fail_sends).
-    fn will_write(&mut self, _cache_key: &[u8]) {}
+    fn will_write(&mut self, cache_key: &[u8]);
 
     /// Whether a key may now be written somewhere other than at its home.
     fn tracks_writes(&self) -> bool {

@@ -1,9 +1,6 @@
 //! A client's side, in either protocol.
 
-use super::{
-    Dispatcher, Failure, Identity, Malformed, Outcome, Piece, Protocol, SavedSession, Step,
-    memcached, redis,
-};
+use super::{Dispatcher, Failure, Outcome, Protocol, SavedSession, Step, memcached, redis};
 
 pub enum Session {
     Redis(redis::Session),
@@ -120,10 +117,10 @@ impl Session {
         }
     }
 
-    /// What puts a backend connection in this client's state. One that is `watching` has its identity.
-    pub fn preface(&self, identity: &Identity, watching: bool) -> Preface {
+    /// What puts a backend connection that has this client's identity in the rest of its state.
+    pub fn preface(&self) -> Preface {
         match self {
-            Self::Redis(session) => session.preface(identity, watching),
+            Self::Redis(session) => session.preface(),
             Self::Memcached(_) => Preface::default(),
         }
     }
@@ -132,23 +129,6 @@ impl Session {
 /// Requests that go ahead of a relayed client's own, and whose replies it must not see.
 #[derive(Default)]
 pub struct Preface {
-    /// Until these have succeeded, the rest must not be sent.
-    pub opening: Vec<Vec<u8>>,
-    pub rest: Vec<u8>,
-    pub rest_commands: u32,
-}
-
-impl Preface {
-    /// Whether `received` has the replies to that many commands yet, and if so the last of them.
-    pub fn last_reply(mut received: &[u8], commands: u32) -> Result<Option<&[u8]>, Malformed> {
-        let mut replies = redis::Replies::default();
-        replies.expect(commands);
-        loop {
-            match replies.read(received)? {
-                Piece::Incomplete | Piece::Part(_) => return Ok(None),
-                Piece::Skip(length) => received = &received[length..],
-                Piece::Last(length) => return Ok(Some(&received[..length])),
-            }
-        }
-    }
+    pub bytes: Vec<u8>,
+    pub commands: u32,
 }

@@ -68,9 +68,11 @@ async fn open(
         (None, Some(key)) => open_relay(worker, record, identified, &key)
             .await
             .map(Opened::Relayed),
-        (Some(routing), key) if routing.by_request == key.is_none() => Ok(Opened::Routed(
-            Routed::start(worker, record, identified, routing.protocol),
-        )),
+        (Some(routing), key) if routing.by_request == key.is_none() => {
+            Routed::start(worker, record, identified, routing.protocol)
+                .map(Opened::Routed)
+                .ok_or(Rejected::NoBackend)
+        }
         // A reload has changed both the listener and its pool since the greeting began.
         _ => Err(Rejected::NoBackend),
     }

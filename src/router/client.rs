@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::core::{ClientId, Detached, LinkPermit, Placement, Status};
+use super::core::{ClientId, Detached, LinkPermit, OwnLink, Placement, Status};
 use super::driver::{Router, Routers, State};
 use crate::net::{Dialed, Endpoint};
 use crate::pool::{Pool, View};
@@ -37,21 +37,40 @@ pub struct RoutedClient {
 pub struct Parted {
     pub endpoint: Endpoint,
     pub state: Detached,
-    /// The backend connection that holds its `WATCH`.
-    pub watch: Option<(Dialed, LinkPermit)>,
+    /// The backend connections that it has to itself.
+    pub links: Vec<(OwnLink, Dialed, Option<LinkPermit>)>,
+}
+
+impl Parted {
+    /// A client that has yet to send anything.
+    pub fn new(endpoint: Endpoint, protocol: Protocol) -> Self {
+        Self {
+            endpoint,
+            state: Detached::new(protocol),
+            links: Vec::new(),
+        }
+    }
 }
 
 impl RoutedClient {
-    /// `earlier` is its state in another router. It has to be [placed](Self::place) next.
+    /// It has to be [placed](Self::place) next.
     pub fn new(
         routers: &Routers,
-        (pool, protocol): (&Arc<Pool>, Protocol),
-        endpoint: Endpoint,
-        earlier: Option<Detached>,
+        pool: &Arc<Pool>,
+        Parted {
+            endpoint,
+            state: from,
+            links,
+        }: Parted,
     ) -> Self {
-        let router = routers.get(pool, protocol);
+        let router = routers.get(pool, from.session.protocol());
         let mut state = router.state.borrow_mut();
-        let id = state.core.add_client(earlier, router.now());
+        router.follow_pool(&mut state);
+        let id = state.core.add_client(from, router.now());
+        for (own, dialed, permit) in links {
+            drop(permit);
+            router.adopt(&mut state, id, &own, dialed);
+        }
         let socket = ClientSocket {
             endpoint,
             task: None,
@@ -89,7 +108,7 @@ impl RoutedClient {
     pub fn place(&self, view: &View, placement: Placement) {
         self.with(|state| {
             self.router.follow_pool(state);
-            if state.view.generation == view.generation {
+            if state.seen.view.generation == view.generation {
                 state.core.place(self.id, placement);
             }
         });
@@ -100,8 +119,18 @@ impl RoutedClient {
         self.with(|state| state.core.release(self.id));
     }
 
+    /// Makes it [`Status::Frozen`] once nothing is in flight but a blocking command.
+    pub fn freeze(&self) {
+        self.with(|state| state.core.freeze(self.id));
+    }
+
+    /// Whether it watches a key or is blocked.
+    pub fn has_own_link(&self) -> bool {
+        self.with(|state| state.core.has_own_link(self.id))
+    }
+
     /// Reads what the client has sent. It is ready with a status that the caller has to act on. Bytes
-    /// read and written are added to `moved`, in that order.
+    /// of requests and of replies are added to `moved`, in that order.
     pub fn poll(&self, cx: &mut Context<'_>, moved: &mut [u64; 2]) -> Poll<Status> {
         self.with(|state| {
             let id = self.id;
@@ -114,6 +143,7 @@ impl RoutedClient {
                 state.write_client(id);
             }
             let (socket, core) = (&mut state.clients[id], &mut state.core);
+            moved[0] += core.take_request_bytes(id);
             moved[1] += std::mem::take(&mut socket.written_bytes);
             while !socket.read_ended && core.status(id) == Status::Reading {
                 let Poll::Ready(read) = socket.endpoint.poll_recv(cx, &mut state.buffer) else {
@@ -121,7 +151,6 @@ impl RoutedClient {
                 };
                 match read {
                     Ok(length @ 1..) => {
-                        moved[0] += length as u64;
                         core.client_received(id, &state.buffer[..length]);
                     }
                     ended => {
@@ -138,18 +167,22 @@ impl RoutedClient {
         })
     }
 
-    /// Takes it out of the router. Without `keep_watch`, a `WATCH` is lost.
-    pub fn part(self, keep_watch: bool) -> Option<Parted> {
+    /// Takes it out of the router, with its own links or without.
+    pub fn part(self, with_links: bool) -> Option<Parted> {
         self.with(|state| {
             let endpoint = state.clients.remove(self.id)?.endpoint;
-            let mut detached = state.core.remove_client(self.id, keep_watch)?;
-            let watch = detached.watch.take();
+            let links = if with_links {
+                state.core.take_own_links(self.id)
+            } else {
+                Vec::new()
+            };
+            let links = links.into_iter().filter_map(|(link, own, permit)| {
+                Some((own, state.links.remove(link)?.dialed.take()?, Some(permit)))
+            });
             Some(Parted {
                 endpoint,
-                state: detached,
-                watch: watch.and_then(|(link, permit)| {
-                    Some((state.links.remove(link)?.dialed.take()?, permit))
-                }),
+                links: links.collect(),
+                state: state.core.remove_client(self.id)?,
             })
         })
     }
@@ -159,7 +192,7 @@ impl Drop for RoutedClient {
     fn drop(&mut self) {
         self.with(|state| {
             state.clients.remove(self.id);
-            state.core.remove_client(self.id, false);
+            state.core.remove_client(self.id);
         });
     }
 }

@@ -1,28 +1,35 @@
 //! The task that runs one pool's core on one worker, and carries out what it asks for.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use ahash::{AHashMap, RandomState};
+use ahash::AHashMap;
+use enum_map::EnumMap;
 use slotmap::SecondaryMap;
 use tokio::task::spawn_local;
 
 use super::client::ClientSocket;
-use super::core::{Action, ClientId, Core, Effects, Fleet, LinkId, Server, Settings, Usage};
+use super::core::{Action, ClientId, Core, Effects, LinkId, Usage};
 use super::link::LinkSocket;
-use crate::pool::{Pool, View};
-use crate::protocol::{Cause, Layout, Protocol};
+use super::seen::Seen;
+use crate::pool::Pool;
+use crate::protocol::{Cause, Failure, Protocol};
 
+/// How long to wait before asking again whether the pool is paused.
+const PAUSE: Duration = Duration::from_millis(1);
+/// How often each worker logs that requests fail for one reason.
+const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 64 << 10;
 
 /// One worker's routers. Each lasts while it has a client or a link.
 pub struct Routers {
     worker: usize,
     usage: Arc<Usage>,
+    is_draining: Cell<bool>,
     by_pool: RefCell<AHashMap<(*const Pool, Protocol), Weak<Router>>>,
 }
 
@@ -37,11 +44,12 @@ pub(super) struct Router {
 pub(super) struct State {
     pub core: Core,
     /// What the core's fleet was made from.
-    pub view: Arc<View>,
-    layout: Rc<Layout>,
+    pub seen: Seen,
     pub clients: SecondaryMap<ClientId, ClientSocket>,
     pub links: SecondaryMap<LinkId, LinkSocket>,
     pub buffer: Box<[u8]>,
+    /// When each kind of failure was last logged.
+    reported: EnumMap<Cause, Option<Duration>>,
     /// The router's own task, while it has nothing to do.
     idle: Option<Waker>,
 }
@@ -51,7 +59,17 @@ impl Routers {
         Self {
             worker,
             usage,
+            is_draining: Cell::new(false),
             by_pool: RefCell::default(),
+        }
+    }
+
+    /// From now on, each client is closed when it is next between requests.
+    #[expect(dead_code)]
+    pub fn drain(&self) {
+        self.is_draining.set(true);
+        for router in self.by_pool.borrow().values().filter_map(Weak::upgrade) {
+            router.state.borrow_mut().core.drain();
         }
     }
 
@@ -60,9 +78,7 @@ impl Routers {
         if let Some(router) = routers.get(&key).and_then(Weak::upgrade) {
             return router;
         }
-        let view = pool.view();
-        let layout = Rc::new(Layout::new(view.ranking().clone().into(), [].into()));
-        let fleet = fleet(&view, &layout, self.worker);
+        let (seen, fleet) = Seen::now(pool, self.worker, None);
         let router = Rc::new(Router {
             pool: Arc::clone(pool),
             protocol,
@@ -70,43 +86,21 @@ impl Routers {
             started: Instant::now(),
             state: RefCell::new(State {
                 core: Core::new(protocol, fleet, Arc::clone(&self.usage)),
-                view,
-                layout,
+                seen,
                 clients: SecondaryMap::new(),
                 links: SecondaryMap::new(),
                 buffer: vec![0; READ_BYTES].into(),
+                reported: EnumMap::default(),
                 idle: None,
             }),
         });
+        if self.is_draining.get() {
+            router.state.borrow_mut().core.drain();
+        }
         routers.retain(|_, router| router.strong_count() > 0);
         routers.insert(key, Rc::downgrade(&router));
         spawn_local(Rc::clone(&router).run());
         router
-    }
-}
-
-fn fleet(view: &View, layout: &Rc<Layout>, worker: usize) -> Fleet {
-    let hasher = RandomState::with_seeds(1, 2, 3, 4);
-    let servers = view.backends().map(|backend| Server {
-        name: Arc::clone(&backend.live.name),
-        place: hasher.hash_one(backend.addresses),
-        refusal: match (backend.draining, backend.up) {
-            (true, _) => Some(Cause::HomeDraining),
-            (_, false) => Some(Cause::HomeDown),
-            _ => None,
-        },
-    });
-    let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
-    Fleet {
-        layout: Rc::clone(layout),
-        servers: servers.collect(),
-        settings: Settings {
-            request_timeout: timeouts.request,
-            idle_timeout: timeouts.idle,
-            half_close_timeout: timeouts.half_close,
-            split_transactions: routing.is_some_and(|routing| routing.split_transactions),
-            worker: worker as u16,
-        },
     }
 }
 
@@ -124,22 +118,13 @@ impl Router {
         self.started.elapsed()
     }
 
-    /// Brings the core up to date with the pool. It costs one atomic load when nothing has changed.
+    /// Brings the core up to date with the pool. It costs two atomic loads when nothing has changed.
     pub fn follow_pool(&self, state: &mut State) {
-        if self.pool.generation() == state.view.generation {
-            return;
+        if !state.seen.is_current(&self.pool) {
+            let (seen, fleet) = Seen::now(&self.pool, self.worker, Some(&state.seen));
+            state.core.set_fleet(fleet);
+            state.seen = seen;
         }
-        let view = self.pool.view();
-        let (old, new) = (state.layout.ranking(), view.ranking());
-        if view.homes_generation != state.view.homes_generation
-            && (old.members() != new.members() || old.tiers() != new.tiers())
-        {
-            state.layout = Rc::new(Layout::new(new.clone().into(), [].into()));
-        }
-        state
-            .core
-            .set_fleet(fleet(&view, &state.layout, self.worker));
-        state.view = view;
     }
 
     async fn run(self: Rc<Self>) {
@@ -156,7 +141,7 @@ impl Router {
                 Poll::Pending
             });
             let is_due = is_due.await;
-            let has_more = {
+            let (is_paused, has_more) = {
                 let state = &mut *self.state.borrow_mut();
                 if is_due {
                     if state.core.is_empty() && Rc::strong_count(&self) == 1 {
@@ -166,20 +151,36 @@ impl Router {
                     tick.as_mut()
                         .reset(tokio::time::Instant::now() + state.core.tick_interval());
                 }
-                self.pass(state, &mut effects);
-                state.core.has_work()
+                let is_paused = !self.send_requests(state);
+                self.carry_out(state, &mut effects);
+                (is_paused, state.core.has_work())
             };
-            // New events are looked for first, so that a long pipeline cannot keep the others waiting.
-            if has_more {
+            if is_paused {
+                tokio::time::sleep(PAUSE).await;
+            } else if has_more {
+                // New events are looked for first, so that a long pipeline cannot keep the others waiting.
                 tokio::task::yield_now().await;
             }
         }
     }
 
-    /// Sends every ready request, with one write to each link and to each client.
-    fn pass(self: &Rc<Self>, state: &mut State, effects: &mut Effects) {
+    /// Puts every ready request on its link. Returns `false` if the pool is paused.
+    fn send_requests(&self, state: &mut State) -> bool {
         self.follow_pool(state);
+        let mut _hold = None;
+        if state.seen.has_cover {
+            _hold = self.pool.failover.hold();
+            if _hold.is_none() {
+                return false;
+            }
+            self.follow_pool(state);
+        }
         state.core.run(self.now());
+        true
+    }
+
+    /// Writes once to each link and to each client.
+    fn carry_out(self: &Rc<Self>, state: &mut State, effects: &mut Effects) {
         std::mem::swap(effects, state.core.effects());
         for action in effects.actions.drain(..) {
             match action {
@@ -187,7 +188,7 @@ impl Router {
                 Action::Blame(link, fault) => self.blame(state, link, &fault),
                 Action::Close(link) => drop(state.links.remove(link)),
                 Action::KeepAlive(client) => {
-                    let keepalive = state.view.settings.timeouts.keepalive;
+                    let keepalive = state.seen.view.settings.timeouts.keepalive;
                     if let Some((socket, idle)) = state.clients.get(client).zip(keepalive) {
                         socket.endpoint.keep_alive(idle);
                     }
@@ -209,6 +210,16 @@ impl Router {
             state.clients.get(client).inspect(|socket| socket.wake());
         }
         for (cause, count) in effects.failures.iter_mut().filter(|(_, count)| **count > 0) {
+            let (pool, failure) = (&self.pool.name, Failure::from(cause));
+            // Some clients hide errors, and with `noreply` they are sent none.
+            if state.reported[cause].is_none_or(|last| self.now() >= last + REPORT_INTERVAL) {
+                state.reported[cause] = Some(self.now());
+                tracing::warn!(
+                    pool,
+                    reason = <&str>::from(cause),
+                    "requests are failing: {failure}"
+                );
+            }
             self.pool.failed_requests.add(cause, std::mem::take(count));
         }
     }

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use tokio::task::{AbortHandle, spawn_local};
 
-use super::core::{Fault, LinkId};
+use super::core::{ClientId, Fault, LinkId, OwnLink};
 use super::driver::{Router, State};
 use crate::config::Timeouts;
 use crate::net::{Dialed, Direction, dial_fresh};
@@ -30,6 +30,22 @@ pub(super) struct LinkSocket {
     write_blocked: bool,
 }
 
+impl LinkSocket {
+    fn new(
+        backend: &Arc<LiveBackend>,
+        dialed: Option<Dialed>,
+        task: impl Future<Output = ()> + 'static,
+    ) -> Self {
+        Self {
+            backend: Arc::clone(backend),
+            dialed,
+            task: spawn_local(task).abort_handle(),
+            waker: None,
+            write_blocked: false,
+        }
+    }
+}
+
 impl Drop for LinkSocket {
     fn drop(&mut self) {
         self.task.abort();
@@ -38,16 +54,38 @@ impl Drop for LinkSocket {
 
 impl Router {
     pub(super) fn connect(self: &Rc<Self>, state: &mut State, id: LinkId, backend: usize) {
-        let (backend, timeouts) = (state.view.backend(backend), state.view.settings.timeouts);
+        let (backend, timeouts) = (
+            state.seen.view.backend(backend),
+            state.seen.view.settings.timeouts,
+        );
         let task = Rc::clone(self).serve_link(id, Arc::clone(backend.addresses), timeouts);
-        let socket = LinkSocket {
-            backend: Arc::clone(backend.live),
-            dialed: None,
-            task: spawn_local(task).abort_handle(),
-            waker: None,
-            write_blocked: false,
-        };
-        state.links.insert(id, socket);
+        state
+            .links
+            .insert(id, LinkSocket::new(backend.live, None, task));
+    }
+
+    /// Gives a new client a link that it had before, if that still leads to a backend of the pool.
+    pub(super) fn adopt(
+        self: &Rc<Self>,
+        state: &mut State,
+        client: ClientId,
+        own: &OwnLink,
+        dialed: Dialed,
+    ) {
+        let backend = state
+            .seen
+            .view
+            .find(&own.backend)
+            .filter(|backend| backend.addresses.contains(&dialed.address));
+        let id = state
+            .core
+            .adopt_link(client, own, backend.map(|backend| backend.index));
+        if let Some((id, backend)) = id.zip(backend) {
+            let task = Rc::clone(self).read_link(id);
+            state
+                .links
+                .insert(id, LinkSocket::new(backend.live, Some(dialed), task));
+        }
     }
 
     async fn serve_link(self: Rc<Self>, id: LinkId, addresses: Addresses, timeouts: Timeouts) {
@@ -80,6 +118,10 @@ impl Router {
                 }
             }
         }
+        self.read_link(id).await;
+    }
+
+    async fn read_link(self: Rc<Self>, id: LinkId) {
         while poll_fn(|cx| self.poll_link(cx, id)).await {
             tokio::task::yield_now().await;
         }
@@ -196,7 +238,7 @@ impl Router {
         }
         // A frozen server still acknowledges packets. One that does not is cut off, and TCP's growing
         // pauses would keep the link unusable long after the network had mended.
-        let timeout = state.view.settings.timeouts.request;
+        let timeout = state.seen.view.settings.timeouts.request;
         if (socket.dialed.as_ref())
             .is_some_and(|dialed| dialed.endpoint.is_unanswered_for(timeout / 2))
         {

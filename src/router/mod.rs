@@ -8,9 +8,12 @@ mod client;
 mod core;
 mod driver;
 mod link;
+mod saved;
+mod seen;
 mod takeover;
 
 pub use self::core::{Placement, Status, Usage};
 pub use client::{Parted, RoutedClient};
 pub use driver::Routers;
+pub use saved::SavedClient;
 pub use takeover::{TakeoverError, take_over};

@@ -59,8 +59,8 @@ impl Transaction {
     }
 
     pub fn replay(&self, preface: &mut Preface) {
-        preface.rest.extend_from_slice(&self.bytes);
-        preface.rest_commands += self.commands;
+        preface.bytes.extend_from_slice(&self.bytes);
+        preface.commands += self.commands;
     }
 
     pub(in crate::protocol) fn save(&self) -> saved::Transaction {

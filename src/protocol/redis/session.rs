@@ -7,7 +7,7 @@ use super::scan::Scan;
 use super::version::ServerVersion;
 use super::{link, resp};
 use crate::placement::KeyHash;
-use crate::protocol::{Cause, Dispatcher, Identity, Preface, Step, saved};
+use crate::protocol::{Cause, Dispatcher, Preface, Step, saved};
 
 #[derive(Default)]
 pub struct Session {
@@ -118,18 +118,15 @@ impl Session {
         self.framer.is_ignoring() || self.transaction.is_some() || self.watched.is_some()
     }
 
-    pub fn preface(&self, identity: &Identity, watching: bool) -> Preface {
+    pub fn preface(&self) -> Preface {
         let mut preface = Preface::default();
-        if !watching && *identity != Identity::default() {
-            preface.opening = link::opening(identity);
-        }
         if let Some(name) = &self.name {
-            preface.rest = resp::command(&[b"CLIENT", b"SETNAME", name]);
-            preface.rest_commands = 1;
+            preface.bytes = resp::command(&[b"CLIENT", b"SETNAME", name]);
+            preface.commands = 1;
         }
         if self.awaits_writes {
-            preface.rest.extend(link::write_nothing());
-            preface.rest_commands += 1;
+            preface.bytes.extend(link::write_nothing());
+            preface.commands += 1;
         }
         if let Some(transaction) = &self.transaction {
             transaction.replay(&mut preface);

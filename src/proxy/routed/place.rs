@@ -1,7 +1,8 @@
 //! Where a routed connection's requests go.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::task::Context;
+use std::time::{Duration, Instant};
 
 use super::Routed;
 use crate::placement::{BackendId, Mode, Refusal};
@@ -10,6 +11,10 @@ use crate::protocol::{Cause, Protocol};
 use crate::proxy::record::ConnectionRecord;
 use crate::router::Placement;
 use crate::telemetry::KeyLabel;
+
+/// How many of a pool's connections may move home in a second. A move costs the client nothing.
+const MOVES_PER_SECOND: u32 = 1000;
+const FIRST_LOOK: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Attempt {
@@ -44,6 +49,35 @@ pub fn suits(view: &View, protocol: Protocol, record: &ConnectionRecord) -> bool
 }
 
 impl Routed {
+    /// Moves a connection that is away to its key's home, once that has room.
+    pub(super) fn poll_homeward(&mut self, cx: &mut Context<'_>, record: &mut ConnectionRecord) {
+        while let Some(assignment) = record
+            .assignment
+            .as_ref()
+            .filter(|assignment| assignment.is_away())
+        {
+            let timer = self
+                .homeward
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep(FIRST_LOOK)));
+            if timer.as_mut().poll(cx).is_pending() {
+                return;
+            }
+            let now = Instant::now();
+            let claim = match self.client.has_own_link() {
+                true => Err(FIRST_LOOK),
+                false => assignment.claim_rebalance(MOVES_PER_SECOND, now),
+            };
+            timer
+                .as_mut()
+                .reset((now + claim.err().unwrap_or(FIRST_LOOK)).into());
+            if claim.is_ok() {
+                record.assignment = None;
+                self.place(record, Attempt::First);
+            }
+        }
+        self.homeward = None;
+    }
+
     pub(super) fn place(&mut self, record: &mut ConnectionRecord, attempt: Attempt) {
         let (pool, view) = record.listener.current_pool();
         if !Arc::ptr_eq(&pool, self.client.pool()) || !suits(&view, self.client.protocol(), record)

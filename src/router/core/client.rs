@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::budget::{ALLOWANCE_BYTES, LinkPermit};
+use super::budget::ALLOWANCE_BYTES;
 use super::links::GroupId;
 use super::replies::Replies;
 use super::{ClientId, Common, LinkId};
@@ -25,6 +25,8 @@ pub enum Status {
     },
     /// It has had every reply, and its next request is not for this core.
     Detachable,
+    /// Nothing of its is in flight, unless it is a blocking command.
+    Frozen,
     Over(Closed),
 }
 
@@ -34,16 +36,6 @@ pub enum Placement {
     On(usize),
     /// Its requests fail, until it has none queued and is placed again.
     Refused(Cause),
-}
-
-/// A client between requests, on its way to another core or to the relay.
-pub struct Detached {
-    pub session: Session,
-    pub identity: Identity,
-    pub input: ByteQueue,
-    pub watch: Option<(LinkId, LinkPermit)>,
-    /// Whether it was sent the reply to every request that was taken from its input.
-    pub is_answered: bool,
 }
 
 /// A request that the session has sent on its own behalf.
@@ -90,7 +82,12 @@ pub struct State {
     pub is_unreachable: bool,
     /// Set when no more of its requests will be taken, with how it will then end.
     pub stopped: Option<Closed>,
+    pub has_dropped_input: bool,
     pub detaching: bool,
+    pub is_frozen: bool,
+    /// Whether its blocking command has been sent.
+    pub is_waiting_at_backend: bool,
+    pub taken_bytes: u64,
     pub status: Status,
     pub is_ready: bool,
     pub is_listed_to_write: bool,
@@ -133,6 +130,10 @@ impl Client {
             is_unreachable: false,
             stopped: None,
             detaching: false,
+            has_dropped_input: false,
+            is_frozen: false,
+            is_waiting_at_backend: false,
+            taken_bytes: 0,
             status: Status::Reading,
             is_ready: false,
             is_listed_to_write: false,
@@ -149,7 +150,7 @@ impl Client {
     }
 
     pub fn receive(&mut self, bytes: &[u8], common: &mut Common) {
-        if self.state.stopped.is_none() && !bytes.is_empty() {
+        if !bytes.is_empty() {
             common
                 .buffers
                 .back_of(&mut self.input)
@@ -158,12 +159,18 @@ impl Client {
         }
     }
 
+    /// Whether it could be closed after the replies that it is owed without cutting a request short.
+    pub fn is_between_requests(&self) -> bool {
+        self.input.is_empty() && !self.session.is_in_request()
+    }
+
     pub fn update(&mut self, id: ClientId, common: &mut Common, ready: &mut Vec<ClientId>) {
         let state = &mut self.state;
         state
             .replies
             .advance(&mut self.session, &mut common.buffers);
         if state.stopped.is_some() {
+            state.has_dropped_input |= !self.input.is_empty();
             common.buffers.take_from(&mut self.input, usize::MAX / 2);
         }
         if state.is_unreachable {
@@ -194,6 +201,10 @@ impl State {
         self.stopped.get_or_insert(how);
     }
 
+    pub fn own_links(&self) -> impl Iterator<Item = LinkId> + use<> {
+        [self.watching, self.blocked_on].into_iter().flatten()
+    }
+
     pub fn is_placed(&self, common: &Common) -> bool {
         self.placement.is_some() && self.epoch == common.epoch
     }
@@ -202,6 +213,7 @@ impl State {
         !self.needs_input
             && self.stopped.is_none()
             && !self.detaching
+            && !self.is_frozen
             && (!self.must_settle || self.in_flight == 0)
             && self.replies.slots() < self.window as usize
             && self.in_flight_bytes < FLIGHT_BYTES
@@ -223,7 +235,7 @@ impl State {
         self.replies.take_output(length, &mut common.buffers);
         self.write_blocked = !self.replies.output().is_empty();
         self.is_listed_to_write = false;
-        if length > 0 {
+        if length > 0 && !self.is_unreachable {
             self.last_active_ms = millis(common.now);
         }
     }
@@ -241,6 +253,12 @@ impl State {
                 Status::Over(Closed::ClientReset)
             }
             how if has_no_more && is_served => Status::Over(how.unwrap_or(Closed::Finished)),
+            _ if self.is_frozen => match self.in_flight
+                == u32::from(self.is_waiting_at_backend && self.blocked_on.is_some())
+            {
+                true => Status::Frozen,
+                false => Status::Paused,
+            },
             // What it sends now is thrown away, so that it can finish writing and come to read.
             Some(_) => Status::Reading,
             None if self.detaching && is_served => Status::Detachable,

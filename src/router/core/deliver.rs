@@ -51,6 +51,12 @@ impl Core {
             if length > 0 && link.held.is_none() && !link.output.is_empty() {
                 link.last_active_ms = millis(self.common.now);
             }
+            if let (Role::Blocking(client, _), true) = (link.role, link.is_at_rest())
+                && let Some(waiting) = self.clients.get_mut(client)
+            {
+                waiting.state.is_waiting_at_backend = true;
+                self.touch(client);
+            }
         }
     }
 

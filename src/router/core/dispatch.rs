@@ -10,7 +10,7 @@ use super::links::{GroupId, Links};
 use super::{ClientId, Common, Core, LinkId};
 use crate::net::Closed;
 use crate::protocol::{
-    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Request, Step,
+    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Request, Step, hash_of,
 };
 
 /// How many requests of one client are taken before the others get a turn.
@@ -31,7 +31,9 @@ impl Core {
             return;
         };
         state.is_ready = false;
-        state.last_active_ms = millis(self.common.now);
+        if !state.is_unreachable {
+            state.last_active_ms = millis(self.common.now);
+        }
         let mut to = Dispatch {
             id,
             room: self
@@ -67,7 +69,11 @@ impl Core {
         if to.state.needs_input {
             (to.state.placement).take_if(|placement| matches!(placement, Placement::Refused(_)));
         }
+        state.taken_bytes += taken as u64;
         self.common.buffers.take_from(input, taken);
+        if self.common.is_draining {
+            self.stop_between_requests(id);
+        }
         self.touch(id);
     }
 }
@@ -248,7 +254,7 @@ impl Dispatcher for Dispatch<'_> {
                 Role::Watching(self.id, by_request.then_some(key))
             }
             Alone::Blocking(key) => {
-                self.state.blocked_on = Some(link);
+                (self.state.blocked_on, self.state.is_waiting_at_backend) = (Some(link), false);
                 if self.state.has_ended {
                     self.links.half_close(link, self.common);
                 }
@@ -272,6 +278,24 @@ impl Dispatcher for Dispatch<'_> {
 
     fn fail_sends(&mut self, failure: Failure) {
         self.failure = Some(failure);
+    }
+
+    fn will_write(&mut self, cache_key: &[u8]) {
+        let (fleet, key) = (&self.common.fleet, hash_of(cache_key));
+        let passed_over = fleet.layout.passed_over(key);
+        if !passed_over.is_empty()
+            && !(fleet.remember)(
+                self.identity(),
+                cache_key,
+                fleet.layout.home(key),
+                &passed_over,
+            )
+        {
+            self.failure = Some(Failure::at(
+                Cause::FailoverFull,
+                &fleet.servers[passed_over[0]].name,
+            ));
+        }
     }
 
     fn failure(&self) -> Option<Failure> {

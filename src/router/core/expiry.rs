@@ -18,6 +18,13 @@ const SPARE_LIFE_MS: u64 = 10_000;
 /// For a shared link whose user and database no client has any more.
 const UNUSED_LIFE_MS: u64 = 60_000;
 
+/// A link whose oldest request has waited this long, and this many timeouts, is given up.
+const STUCK_MS: u64 = 10_000;
+const STUCK_TIMEOUTS: u64 = 4;
+/// How long a draining proxy waits for a new client's first request, and for the rest of a request or a
+/// transaction.
+const DRAIN_GRACE: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
+
 impl Core {
     /// How often to call [`tick`](Self::tick).
     pub fn tick_interval(&self) -> Duration {
@@ -44,7 +51,7 @@ impl Core {
             self.expire_requests(id);
             self.expire_link(id);
         }
-        if now >= self.last_sweep + self.sweep_interval() {
+        if now >= self.last_sweep + self.sweep_interval() || self.common.is_draining {
             self.last_sweep = now;
             for id in self.clients.keys().collect::<Vec<_>>() {
                 self.expire_client(id);
@@ -101,21 +108,39 @@ impl Core {
         let (role, group, is_idle) = (link.role, link.group, link.is_idle());
         let is_abandoned =
             link.backend.is_none() && link.expired == link.waiters.len() && role == Role::Shared;
+        let patience_ms =
+            STUCK_MS.max(STUCK_TIMEOUTS * millis(self.common.fleet.settings.request_timeout));
+        let is_stuck =
+            link.expired > 0 && millis(self.common.now) >= link.waiters[0].since_ms + patience_ms;
         let is_unused = match role {
             Role::Spare => idle_ms >= SPARE_LIFE_MS,
             _ => is_idle && idle_ms >= UNUSED_LIFE_MS && !self.links.has_clients(group),
         };
-        if is_unused || is_abandoned {
+        if is_unused || is_abandoned || is_stuck {
             self.close_link(id, Cause::LinkLost);
         }
     }
 
+    /// A blocked client's server is told that it has hung up, so that nothing is popped for it.
+    pub(super) fn stop_between_requests(&mut self, id: ClientId) {
+        let client = &mut self.clients[id];
+        if client.is_between_requests() && client.state.stopped.is_none() {
+            client.state.stop(Closed::Shutdown);
+            if let Some(link) = client.state.blocked_on {
+                self.links.half_close(link, &mut self.common);
+            }
+            self.touch(id);
+        }
+    }
+
     fn expire_client(&mut self, id: ClientId) {
+        let connected = Duration::from_millis(self.clients[id].state.connected_ms);
+        if self.common.is_draining && self.common.now >= connected + DRAIN_GRACE[0] {
+            self.stop_between_requests(id);
+        }
         let (client, common) = (&mut self.clients[id], &mut self.common);
         let (state, settings) = (&mut client.state, common.fleet.settings);
-        let age = common
-            .now
-            .saturating_sub(Duration::from_millis(state.connected_ms));
+        let age = common.now.saturating_sub(connected);
         let quiet = common
             .now
             .saturating_sub(Duration::from_millis(state.last_active_ms))
@@ -123,19 +148,26 @@ impl Core {
         if age >= LONGEST_SWEEP && !std::mem::replace(&mut state.has_keepalive, true) {
             common.effects.actions.push(Action::KeepAlive(id));
         }
-        if state.in_flight > 0 || matches!(state.status, Status::Over(_)) {
+        let has_passed =
+            |timeout: Option<Duration>| timeout.is_some_and(|timeout| quiet >= timeout);
+        // What a client that has gone left queued is carried out, but not for ever.
+        if state.is_unreachable && has_passed(settings.half_close_timeout) {
+            state.stop(Closed::ClientReset);
+            return self.touch(id);
+        }
+        if state.in_flight > 0 || state.is_frozen || matches!(state.status, Status::Over(_)) {
             return;
         }
         let is_stuck = quiet >= settings.request_timeout;
         let is_ending = state.has_ended || state.stopped.is_some();
-        let has_passed =
-            |timeout: Option<Duration>| timeout.is_some_and(|timeout| quiet >= timeout);
         let over =
             if is_stuck && state.charged_bytes > ALLOWANCE_BYTES && common.budget.is_nearly_spent()
             {
                 Closed::OverBudget
             } else if is_ending && has_passed(settings.half_close_timeout) {
                 Closed::HalfCloseTimeout
+            } else if common.is_draining && quiet >= DRAIN_GRACE[1] && state.is_answered() {
+                Closed::Shutdown
             } else if has_passed(settings.idle_timeout) {
                 Closed::IdleTimeout
             } else {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use ahash::AHashMap;
 
 use super::Core;
-use crate::protocol::{Cause, Failure, Layout};
+use crate::protocol::{Cause, Failure, Identity, Layout};
 
 pub struct Fleet {
     /// The same one for as long as no key has another home.
@@ -15,7 +15,12 @@ pub struct Fleet {
     /// In the order of the layout's ranking.
     pub servers: Vec<Server>,
     pub settings: Settings,
+    pub remember: Remember,
 }
+
+/// Records that a user's key is being written at a stand-in, and not at the backends passed over.
+/// `false` means that it cannot, and the write is refused.
+pub type Remember = Box<dyn Fn(&Identity, &[u8], usize, &[usize]) -> bool>;
 
 pub struct Server {
     pub name: Arc<str>,

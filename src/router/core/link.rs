@@ -80,13 +80,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(
-        (group, identity): (GroupId, &Identity),
-        backend: usize,
-        permit: LinkPermit,
-        common: &Common,
-    ) -> Self {
-        let mut link = Self {
+    pub fn new(group: GroupId, backend: usize, permit: LinkPermit, common: &Common) -> Self {
+        Self {
             group,
             backend: Some(backend),
             name: Arc::clone(&common.fleet.servers[backend].name),
@@ -103,16 +98,42 @@ impl Link {
             is_half_closed: false,
             is_listed_to_write: false,
             new_requests: 0,
-            checked_ms: 0,
+            checked_ms: millis(common.now),
             last_active_ms: millis(common.now),
             charged_bytes: 0,
             permit,
-        };
-        let requests = link
+        }
+    }
+
+    pub fn begin_opening(&mut self, identity: &Identity, common: &Common) {
+        let requests = self
             .conversation
-            .write_opening(identity, link.output.back());
-        link.hold_for(requests, common);
-        link
+            .write_opening(identity, self.output.back());
+        self.hold_for(requests, common);
+    }
+
+    /// Waits for the reply to a command that was sent before the link came to this core.
+    pub fn await_sent(&mut self, recipient: Recipient, common: &Common) {
+        self.conversation.write(
+            Request::Redis {
+                bytes: b"",
+                commands: 1,
+            },
+            self.output.back(),
+        );
+        self.waiters.push_back(Waiter {
+            recipient,
+            request_bytes: 0,
+            since_ms: millis(common.now),
+        });
+    }
+
+    /// Whether all that it has in flight is a blocking command, whole, whose reply has not begun.
+    pub fn is_at_rest(&self) -> bool {
+        self.waiters.len() == usize::from(matches!(self.role, Role::Blocking(..)))
+            && [&self.output[..], &self.unread, &self.reply]
+                .iter()
+                .all(|bytes| bytes.is_empty())
     }
 
     /// Keeps later requests back until the last `requests` have been answered.

@@ -165,7 +165,8 @@ impl Links {
         let permit = permit
             .or_else(|| self.make_room(shared, common))
             .ok_or(Cause::MaxLinks)?;
-        let link = Link::new((group, self.identity(group)), backend, permit, common);
+        let mut link = Link::new(group, backend, permit, common);
+        link.begin_opening(self.identity(group), common);
         self.groups[group].links += 1;
         let link = self.links.insert(link);
         common
@@ -173,6 +174,27 @@ impl Links {
             .actions
             .push(Action::Connect { link, backend });
         Ok(link)
+    }
+
+    /// Takes in a connection that has passed its opening already.
+    pub fn adopt(
+        &mut self,
+        group: GroupId,
+        backend: usize,
+        role: Role,
+        common: &Common,
+    ) -> Option<LinkId> {
+        let link = Link::new(
+            group,
+            backend,
+            common.budget.usage.permit_link(true)?,
+            common,
+        );
+        self.groups[group].links += 1;
+        let id = self.links.insert(link);
+        self.links[id].role = role;
+        self.note_open(id);
+        Some(id)
     }
 
     /// Closes the links that have been idle for longest, if that is enough to allow another.

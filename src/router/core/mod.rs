@@ -13,6 +13,9 @@ mod fleet;
 mod link;
 mod links;
 mod replies;
+#[cfg(test)]
+mod tests;
+mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,11 +24,12 @@ use enum_map::EnumMap;
 use slotmap::{SlotMap, new_key_type};
 
 pub use budget::{LinkPermit, Usage};
-pub use client::{Detached, Placement, Status};
+pub use client::{Placement, Status};
 pub use fleet::{Fleet, Server, Settings};
+pub use transfer::{Detached, OwnLink};
 
 use crate::net::Closed;
-use crate::protocol::{Cause, Identity, Protocol, Session, Workspace};
+use crate::protocol::{Cause, Protocol, Workspace};
 use budget::Budget;
 use buffers::Buffers;
 use client::Client;
@@ -92,6 +96,7 @@ struct Common {
     epoch: u32,
     /// Since any fixed moment.
     now: Duration,
+    is_draining: bool,
     budget: Budget,
     buffers: Buffers,
     effects: Effects,
@@ -109,6 +114,7 @@ impl Core {
                 fleet,
                 epoch: 0,
                 now: Duration::ZERO,
+                is_draining: false,
                 budget: Budget::new(usage),
                 buffers: Buffers::default(),
                 effects: Effects::default(),
@@ -146,21 +152,6 @@ impl Core {
         self.ready = ready;
     }
 
-    /// A client that sends nothing until it is [placed](Self::place).
-    pub fn add_client(&mut self, earlier: Option<Detached>, now: Duration) -> ClientId {
-        self.common.now = now;
-        let (session, identity, input) = match earlier {
-            Some(client) => (client.session, client.identity, client.input),
-            None => (
-                Session::new(self.common.protocol),
-                Identity::default(),
-                Default::default(),
-            ),
-        };
-        let group = self.links.join(&identity);
-        (self.clients).insert(Client::new(session, input, group, &self.common))
-    }
-
     /// Answers [`Status::NeedsPlace`], for the present fleet. It may also be called unasked.
     pub fn place(&mut self, id: ClientId, placement: Placement) {
         let Some(client) = self.clients.get_mut(id) else {
@@ -168,14 +159,14 @@ impl Core {
         };
         let state = &mut client.state;
         // Requests that are on their way to a key's old home must not be overtaken.
-        state.must_settle |= state.epoch != self.common.epoch;
+        state.must_settle |= (state.placement, state.epoch) != (Some(placement), self.common.epoch);
         let backend = match placement {
             Placement::ByRequest => None,
             Placement::On(backend) => Some(Some(backend)),
             Placement::Refused(_) => Some(None),
         };
         (state.placement, state.epoch) = (Some(placement), self.common.epoch);
-        for link in [state.watching, state.blocked_on].into_iter().flatten() {
+        for link in state.own_links() {
             if backend.is_some_and(|backend| self.links.backend_of(link) != backend) {
                 self.close_link(link, Cause::KeyMoved);
             }
@@ -237,39 +228,23 @@ impl Core {
             .map_or(gone, |client| client.state.status)
     }
 
-    /// Takes no more of the client's requests, so that it becomes [`Status::Detachable`].
-    pub fn release(&mut self, id: ClientId) {
-        let Some(client) = self.clients.get_mut(id) else {
-            return;
-        };
-        client.state.detaching = true;
-        for link in [client.state.watching, client.state.blocked_on]
-            .into_iter()
-            .flatten()
-        {
-            self.close_link(link, Cause::KeyMoved);
-        }
-        self.touch(id);
+    /// Bytes of the client's requests that have been taken since the last call.
+    pub fn take_request_bytes(&mut self, id: ClientId) -> u64 {
+        self.clients
+            .get_mut(id)
+            .map_or(0, |client| std::mem::take(&mut client.state.taken_bytes))
     }
 
-    /// Forgets the client. With `keep_watch`, the link that holds its `WATCH` becomes the caller's.
-    pub fn remove_client(&mut self, id: ClientId, keep_watch: bool) -> Option<Detached> {
-        let mut client = self.clients.remove(id)?;
-        let state = &mut client.state;
-        self.common.budget.charge(&mut state.charged_bytes, 0);
-        let watch = state.watching.take_if(|_| keep_watch);
-        let watch =
-            watch.and_then(|id| Some((id, self.links.remove(id, &mut self.common)?.permit)));
-        for link in [state.watching, state.blocked_on].into_iter().flatten() {
-            self.close_link(link, Cause::LinkLost);
-        }
-        Some(Detached {
-            identity: self.links.leave(state.group),
-            is_answered: state.is_answered() && !state.is_unreachable,
-            session: client.session,
-            input: client.input,
-            watch,
-        })
+    /// Whether the client holds something on its backend that a move would lose.
+    pub fn has_own_link(&self, id: ClientId) -> bool {
+        self.clients
+            .get(id)
+            .is_some_and(|client| client.state.own_links().next().is_some())
+    }
+
+    /// From now on, each client is closed when it is next between requests.
+    pub fn drain(&mut self) {
+        self.common.is_draining = true;
     }
 
     /// Brings a client's replies, budget and status up to date after anything has happened to it.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::buffers::Buffers;
-use crate::protocol::{Answer, ByteQueue, Join, Outcome, Session};
+use crate::protocol::{Answer, ByteQueue, Failure, Join, Outcome, Session};
 
 /// The place of one backend reply, or of one that the proxy made.
 pub struct Slot {
@@ -101,6 +101,19 @@ impl Replies {
             self.slot_bytes += answer.as_ref().map_or(0, Vec::len);
             slot.answer = Some(answer);
         }
+    }
+
+    pub fn fail_rest(&mut self, failure: &Failure) {
+        for slot in &mut self.slots {
+            slot.answer.get_or_insert_with(|| Err(failure.clone()));
+        }
+    }
+
+    pub fn into_output(mut self) -> Vec<u8> {
+        let length = self.output.len();
+        let mut output = std::mem::take(self.output.back());
+        output.drain(..output.len() - length);
+        output
     }
 
     /// Moves every reply whose turn has come, and whose parts have all come, to the output.

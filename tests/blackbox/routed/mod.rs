@@ -1,5 +1,6 @@
 //! Pools that know their protocol.
 
+mod changes;
 mod clients;
 mod differential;
 mod faults;

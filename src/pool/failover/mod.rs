@@ -1,0 +1,142 @@
+//! Failover that keeps invalidation, for bounded pools that are routed by request.
+//!
+//! A backend that is down or draining is *covered*: its keys go to their next backend, the stand-in,
+//! and each key that is written there is remembered. Before the backend serves again, those keys are
+//! deleted from it, and afterwards from the stand-ins. So neither can serve a value that was replaced.
+
+mod cleaner;
+mod deleter;
+mod journal;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+pub use journal::SavedJournal;
+
+use super::{Pool, View};
+use crate::placement::Mode;
+use crate::protocol::Identity;
+use journal::{Journal, Written};
+
+#[derive(Default)]
+pub struct Failover {
+    /// Rises whenever a backend is covered or uncovered.
+    epoch: AtomicU64,
+    journal: Mutex<Journal>,
+    /// Workers hold it to read while they send requests by a plan that covers something.
+    sending: RwLock<()>,
+    /// Set while the last keys are deleted from a backend that is coming back. Otherwise a steady
+    /// stream of writes would always leave some more.
+    is_paused: AtomicBool,
+    has_cleaner: AtomicBool,
+}
+
+/// Which backends of a view are covered.
+#[derive(Default)]
+pub struct Plan {
+    pub epoch: u64,
+    /// Empty if none is.
+    pub covered: Box<[bool]>,
+}
+
+impl Failover {
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(SeqCst)
+    }
+
+    pub fn is_covered(&self, backend: &str) -> bool {
+        self.journal.lock().is_covered(backend)
+    }
+
+    /// Keeps every covered backend covered until the guard is dropped. `None` means: try again shortly.
+    pub fn hold(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        Some(self.sending.read()).filter(|_| !self.is_paused.load(SeqCst))
+    }
+
+    /// Records that `key` is being written at `stand_in`, and not at the backends `passed_over`. Returns
+    /// `false` if there is no room for that, and then it must not be written.
+    pub fn remember<'a>(
+        &self,
+        identity: &Identity,
+        key: &[u8],
+        stand_in: &Arc<str>,
+        passed_over: impl Iterator<Item = &'a Arc<str>>,
+    ) -> bool {
+        let written = Arc::new(Written {
+            identity: identity.clone(),
+            key: key.into(),
+        });
+        self.journal.lock().remember(written, stand_in, passed_over)
+    }
+
+    #[expect(dead_code)]
+    pub fn save(&self) -> SavedJournal {
+        self.journal.lock().save()
+    }
+}
+
+impl View {
+    /// Whether its requests fail over.
+    pub fn fails_over_requests(&self) -> bool {
+        self.settings.rules.mode == Mode::Bounded
+            && self
+                .settings
+                .routing
+                .is_some_and(|routing| routing.by_request)
+    }
+}
+
+impl Pool {
+    /// Covers the backends that `view` shows to be out of service, if that is safe yet.
+    pub fn failover_plan(self: &Arc<Self>, view: &View) -> Plan {
+        let failover = &self.failover;
+        if !view.fails_over_requests() && !failover.has_cleaner.load(SeqCst) {
+            return Plan {
+                epoch: failover.epoch(),
+                ..Plan::default()
+            };
+        }
+        let mut journal = failover.journal.lock();
+        let is_out = |backend: &super::view::BackendView| !backend.up || backend.draining;
+        let out = view
+            .backends()
+            .filter(is_out)
+            .map(|backend| &backend.live.name);
+        if view.fails_over_requests() && journal.cover(&out.collect()) {
+            failover.epoch.fetch_add(1, SeqCst);
+            self.start_cleaner();
+        }
+        let covered: Box<[bool]> = view
+            .backends()
+            .map(|backend| journal.is_covered(&backend.live.name))
+            .collect();
+        Plan {
+            epoch: failover.epoch(),
+            covered: if covered.contains(&true) {
+                covered
+            } else {
+                Box::default()
+            },
+        }
+    }
+
+    /// Takes over another process's journal. No request may have been served here yet.
+    #[expect(dead_code)]
+    pub fn restore_failover(self: &Arc<Self>, saved: SavedJournal) {
+        let mut journal = self.failover.journal.lock();
+        *journal = Journal::restore(saved);
+        self.failover.epoch.fetch_add(1, SeqCst);
+        self.start_cleaner();
+    }
+
+    /// Call it with the journal locked, which is also how the cleaner ends.
+    fn start_cleaner(self: &Arc<Self>) {
+        if !self.failover.has_cleaner.swap(true, SeqCst) {
+            self.context
+                .runtime
+                .spawn(cleaner::run(Arc::downgrade(self)));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The state of a pool that a router has last seen, and the core's fleet for it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ahash::RandomState;
+
+use super::core::{Fleet, Server, Settings};
+use crate::pool::{Pool, View};
+use crate::protocol::{Cause, Layout};
+
+pub(super) struct Seen {
+    pub view: Arc<View>,
+    failover_epoch: u64,
+    /// Whether any backend is covered, so that writes may have to be remembered.
+    pub has_cover: bool,
+    skipped: Box<[bool]>,
+    layout: Rc<Layout>,
+}
+
+impl Seen {
+    pub fn is_current(&self, pool: &Pool) -> bool {
+        pool.generation() == self.view.generation && pool.failover.epoch() == self.failover_epoch
+    }
+
+    pub fn now(pool: &Arc<Pool>, worker: usize, earlier: Option<&Self>) -> (Self, Fleet) {
+        let view = pool.view();
+        let plan = pool.failover_plan(&view);
+        let can_skip = view.fails_over_requests() && plan.covered.contains(&false);
+        let skipped = if can_skip {
+            plan.covered.clone()
+        } else {
+            Box::default()
+        };
+        let same_ranking = earlier.filter(|earlier| {
+            let (old, new) = (earlier.view.ranking(), view.ranking());
+            earlier.view.homes_generation == view.homes_generation
+                || (old.members() == new.members() && old.tiers() == new.tiers())
+        });
+        let layout = match same_ranking {
+            Some(earlier) if earlier.skipped == skipped => Rc::clone(&earlier.layout),
+            Some(earlier) => Rc::new(Layout::new(
+                Rc::clone(earlier.layout.ranking()),
+                skipped.clone(),
+            )),
+            None => Rc::new(Layout::new(
+                Rc::new(view.ranking().clone()),
+                skipped.clone(),
+            )),
+        };
+
+        let hasher = RandomState::with_seeds(1, 2, 3, 4);
+        let servers = view.backends().map(|backend| {
+            // It may have values that were replaced elsewhere, and its keys have nowhere else to go.
+            let is_withheld = !can_skip && plan.covered.get(backend.index) == Some(&true);
+            Server {
+                name: Arc::clone(&backend.live.name),
+                place: hasher.hash_one(backend.addresses),
+                refusal: match backend.draining && (is_withheld || !view.fails_over_requests()) {
+                    true => Some(Cause::HomeDraining),
+                    false => (is_withheld || !backend.up).then_some(Cause::HomeDown),
+                },
+            }
+        });
+        let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
+        let (pool, names) = (Arc::clone(pool), Arc::clone(&view));
+        let fleet = Fleet {
+            layout: Rc::clone(&layout),
+            servers: servers.collect(),
+            settings: Settings {
+                request_timeout: timeouts.request,
+                idle_timeout: timeouts.idle,
+                half_close_timeout: timeouts.half_close,
+                split_transactions: routing.is_some_and(|routing| routing.split_transactions),
+                worker: worker as u16,
+            },
+            remember: Box::new(move |identity, key, stand_in, passed_over| {
+                let name = |index: &usize| &names.backend(*index).live.name;
+                pool.failover
+                    .remember(identity, key, name(&stand_in), passed_over.iter().map(name))
+            }),
+        };
+        let seen = Self {
+            view,
+            failover_epoch: plan.epoch,
+            has_cover: !plan.covered.is_empty(),
+            skipped,
+            layout,
+        };
+        (seen, fleet)
+    }
+}
