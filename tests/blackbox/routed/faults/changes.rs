@@ -178,3 +178,16 @@ fn a_change_of_protocol_ends_the_old_clients_after_their_replies() {
         site.proxy.wait_for_metric("hrw_links", &[], 1.0);
     }
 }
+
+#[test]
+fn a_pool_may_change_to_the_relay_and_back() {
+    let site = Site::start(Redis, 1);
+    let mut routed = site.served_client();
+    (site.proxy).reload(Config::pinned().backend("a", site.caches[0].address));
+    Redis.expect_service(&mut site.proxy.connect("tenant"), "k");
+    routed.expect_rest("", Ending::Eof);
+    site.proxy.wait_for_metric("hrw_links", &[], 0.0);
+    site.proxy.reload(&site.config);
+    Redis.expect_service(&mut site.client(), "k");
+    site.proxy.wait_until_idle();
+}

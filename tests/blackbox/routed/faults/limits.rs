@@ -1,5 +1,6 @@
 //! The limits on bytes. Past one, that client gets an error and others are unharmed.
 
+use std::io::Write;
 use std::net::TcpStream;
 
 use super::*;
@@ -163,6 +164,34 @@ fn a_list_of_keys_that_is_too_long_is_an_error_for_that_client() {
     Redis.expect_error(&mut client, "limits.max_client_bytes");
     assert_eq!(client.call("KEYS key:7"), "*1 $5 key:7");
     site.proxy.wait_for_metric(QUEUED, &[], 0.0);
+}
+
+#[test]
+fn a_client_that_only_writes_is_told_of_max_client_bytes() {
+    for protocol in BOTH {
+        let limits = ["max_request_bytes = '1MiB'", "max_client_bytes = '8MiB'"];
+        let site = limited(protocol, &limits);
+        let (mut client, key, value) = (site.client(), "k".repeat(200), vec![b'v'; 10_000]);
+        protocol.store(&mut client, &key, &value);
+        let requests = protocol.get(&key).repeat(200_000);
+        std::thread::scope(|scope| {
+            scope.spawn(|| (&client).write_all(&requests).unwrap());
+            eventually("the requests queue", || {
+                site.proxy.metric(QUEUED, &[]) > 8e6
+            });
+            protocol.expect_service(&mut site.client(), "other");
+            assert!(site.proxy.metric(QUEUED, &[]) < 12e6);
+            site.set_request_timeout("200ms");
+        });
+        let (replies, ending) = client.rest();
+        let (hit, mut rest) = (protocol.hit(&key, &value), &replies[..]);
+        while let Some(after) = rest.strip_prefix(&hit[..]) {
+            rest = after;
+        }
+        has(&String::from_utf8_lossy(rest), "limits.max_client_bytes");
+        assert_eq!(ending, Ending::Eof);
+        site.proxy.wait_for_metric(QUEUED, &[], 0.0);
+    }
 }
 
 /// Clients that have asked for more than the process may queue, and have read nothing.

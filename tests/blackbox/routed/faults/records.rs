@@ -56,6 +56,25 @@ fn the_access_log_has_a_line_for_each_routed_client() {
 }
 
 #[test]
+fn the_access_log_names_the_backend_of_a_connection_with_a_key() {
+    let site = Site::with(Redis, 2, |config| {
+        (logging(config).listener("key = 'header'")).set("log", "show_keys = true")
+    });
+    // The second is relayed from its second command on.
+    for (index, command) in ["PING", "CLIENT REPLY ON"].into_iter().enumerate() {
+        let mut client = site.proxy.connect(site.key(1));
+        let requests = format!("GET k\r\n{command}\r\n");
+        client.send(&requests);
+        client.finish();
+        let fields = json!({
+            "key": site.key(1), "backend": "b", "placed": "home", "closed": "finished",
+            "bytes_to_backend": requests.len(), "bytes_to_client": client.rest().0.len(),
+        });
+        expect_entry(&site, index, fields);
+    }
+}
+
+#[test]
 fn no_password_key_or_value_reaches_the_logs_or_the_admin_port() {
     const SECRET: &str = "hunter2";
     for protocol in BOTH {
