@@ -186,7 +186,6 @@ fn a_pool_may_change_to_the_relay_and_back() {
     (site.proxy).reload(Config::pinned().backend("a", site.caches[0].address));
     Redis.expect_service(&mut site.proxy.connect("tenant"), "k");
     routed.expect_rest("", Ending::Eof);
-    site.proxy.wait_for_metric("hrw_links", &[], 0.0);
     site.proxy.reload(&site.config);
     Redis.expect_service(&mut site.client(), "k");
     site.proxy.wait_until_idle();

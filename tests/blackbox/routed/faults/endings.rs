@@ -108,6 +108,25 @@ fn a_half_closed_client_that_does_not_read_is_reset() {
 }
 
 #[test]
+fn a_client_that_has_gone_does_not_keep_a_link_busy_for_ever() {
+    for protocol in BOTH {
+        let site = Site::start(protocol, 1);
+        let mut client = site.client();
+        protocol.store(&mut client, "k", vec![b'v'; 500_000]);
+        // These ask for 100 GB.
+        let requests = protocol.get("k").repeat(200_000);
+        client.send(&requests);
+        eventually("the requests are read", || {
+            site.proxy.metric(QUEUED, &[]) > 0.9 * requests.len() as f64
+        });
+        client.reset();
+        (site.proxy).reload(site.config.clone().pool("half_close_timeout = '100ms'"));
+        site.proxy.wait_until_idle();
+        site.proxy.wait_for_metric(QUEUED, &[], 0.0);
+    }
+}
+
+#[test]
 fn a_request_in_flight_is_answered_before_the_proxy_stops() {
     for protocol in BOTH {
         let site = Site::start(protocol, 1);
