@@ -199,3 +199,16 @@ fn a_backend_that_cannot_be_reached_is_said_to_have_been_sent_nothing() {
         }
     }
 }
+
+#[test]
+fn a_link_that_stays_silent_is_replaced() {
+    let scripted = Scripted::start(Memcached, never_ejecting);
+    let (mut client, mut link) = scripted.open();
+    let config = never_ejecting(one_worker(Memcached)).backend("a", scripted.backend.address);
+    (scripted.proxy).reload(config.clone().pool("request_timeout = '100ms'"));
+    client.send(Memcached.increment("k"));
+    Memcached.expect_error(&mut client, "request_timeout");
+    assert_eq!(link.rest().0, Memcached.increment("k"));
+    scripted.proxy.reload(config);
+    scripted.open();
+}
