@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod demo;
+mod keys;
 mod man;
 mod offline;
 mod plan;

@@ -1,27 +1,31 @@
 //! `hrw-proxy plan`.
 
+mod change;
+mod effects;
+mod listed;
 mod report;
 mod weights;
 
-use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
+use anyhow::bail;
 use serde_json::json;
 
+use self::change::Change;
 use self::report::Report;
 use self::weights::{Capacity, capacity, suggest_weights};
-use super::offline::whole_pool;
 use crate::config::Config;
-use crate::placement::Ranking;
 
 const EXAMPLES: &str = "\
 Examples:
   hrw-proxy plan old.toml new.toml
+  hrw-proxy plan old.toml new.toml tenant-42 tenant-43
+  hrw-proxy plan old.toml new.toml --keys keys.txt | grep -v 'stays$'
   hrw-proxy plan --capacity cache-a=64GB --capacity cache-c=200GB";
 
-/// Show which keys a change of configuration moves, or suggest weights for capacities
+/// Show which keys a change of configuration moves, refuses or may leave stale, or suggest weights
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -30,6 +34,15 @@ pub struct Args {
     old: Option<PathBuf>,
     /// The configuration to come
     new: Option<PathBuf>,
+    /// Keys or tenants to report on, one a line of output
+    #[arg(value_name = "KEY")]
+    keys: Vec<OsString>,
+    /// The same from a file with one on each line, or - for standard input
+    #[arg(long = "keys", value_name = "FILE", requires = "new")]
+    keys_from: Option<PathBuf>,
+    /// Keys are written in hexadecimal
+    #[arg(long, requires = "new")]
+    hex: bool,
     /// Only this pool
     #[arg(long, value_name = "NAME")]
     pool: Option<String>,
@@ -57,25 +70,15 @@ fn compare(
     out: &mut impl Write,
 ) -> anyhow::Result<()> {
     let (old, new) = (Config::load(old_path)?, Config::load(new_path)?);
-    let mut names: BTreeSet<&String> = old.pools.keys().chain(new.pools.keys()).collect();
-    if let Some(name) = &args.pool {
-        ensure!(
-            names.contains(name),
-            "neither file has a pool {name:?}, only {names:?}"
-        );
-        names = BTreeSet::from([name]);
-    }
-    let mut rankings = Vec::new();
-    for name in names {
-        let ranking = |path, config: &Config| match config.pools.contains_key(name) {
-            true => whole_pool(path, config, name).map(|pool| pool.ranking),
-            false => Ok(Ranking::default()),
+    let changes = Change::all((old_path, &old), (new_path, &new), args.pool.as_deref())?;
+    if args.keys_from.is_some() || !args.keys.is_empty() {
+        let [change] = &changes[..] else {
+            let titles: Vec<_> = changes.iter().map(Change::title).collect();
+            bail!("keys belong to one pool: choose among {titles:?} with --pool");
         };
-        rankings.push((name, ranking(old_path, &old)?, ranking(new_path, &new)?));
+        return listed::report(change, args, out);
     }
-    let reports: Vec<_> = (rankings.iter())
-        .map(|(name, before, after)| Report::new(name, before, after))
-        .collect();
+    let reports: Vec<_> = changes.iter().map(Report::new).collect();
 
     if args.json {
         return Ok(writeln!(out, "{}", json!({ "pools": reports }))?);

@@ -1,47 +1,17 @@
 //! `hrw-proxy route`.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use serde::Serialize;
 
+use super::keys::{Key, KeyFormat, max_key_bytes};
 use super::offline::{pool_name, whole_pool};
 use crate::config::Config;
-use crate::key::KeySource;
 use crate::placement::{KeyHash, Ranking};
 use crate::protocol::routing_key;
-
-const MAX_KEY_BYTES: usize = u16::MAX as usize;
-/// The longest key in hexadecimal, with a byte-order mark and a line end.
-const MAX_LINE_BYTES: u64 = 2 * MAX_KEY_BYTES as u64 + 8;
-/// The longest server name, which is longer than any client's address.
-const MAX_DERIVED_KEY_BYTES: usize = 255;
-
-/// How files that are not lines of text begin, what they are, and what to do about it.
-const OTHER_FORMATS: [(&[u8], &str); 8] = [
-    (b"\xff\xfe", "UTF-16: save it as UTF-8"),
-    (b"\xfe\xff", "UTF-16: save it as UTF-8"),
-    (b"\x1f\x8b", "compressed with gzip: pipe it through zcat"),
-    (
-        b"\x28\xb5\x2f\xfd",
-        "compressed with zstd: pipe it through zstdcat",
-    ),
-    (b"\xfd7zXZ\0", "compressed with xz: pipe it through xzcat"),
-    (
-        b"BZh91AY&SY",
-        "compressed with bzip2: pipe it through bzcat",
-    ),
-    (
-        b"\x04\x22\x4d\x18",
-        "compressed with lz4: pipe it through lz4cat",
-    ),
-    (
-        b"PK\x03\x04",
-        "a zip archive or a spreadsheet: save the keys as text",
-    ),
-];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -96,7 +66,6 @@ struct Place<'a> {
 /// The pool that keys are routed in.
 struct Target {
     ranking: Ranking,
-    max_key_bytes: usize,
     /// Whether keys are cache keys, in which a hash tag decides the home.
     by_request: bool,
 }
@@ -106,99 +75,40 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let name = pool_name(&args.config, &config, args.pool.as_deref())?;
     let pool = Target {
         ranking: whole_pool(&args.config, &config, name)?.ranking,
-        max_key_bytes: max_key_bytes(&config, name),
         by_request: config.pools[name]
             .routing
             .is_some_and(|routing| routing.by_request),
     };
+    let format = KeyFormat {
+        hex: args.hex,
+        max_bytes: max_key_bytes(&config, name),
+    };
     let mut out = BufWriter::new(io::stdout().lock());
     for key in &args.keys {
-        args.route(&pool, key.as_encoded_bytes(), &mut out)?;
+        args.route(&pool, format.parse(key.as_encoded_bytes())?, &mut out)?;
     }
     if args.keys.is_empty() {
         ensure!(
             !io::stdin().is_terminal(),
             "no keys: give them as arguments or on standard input"
         );
-        args.route_lines(&pool, BufReader::new(io::stdin().lock()), &mut out)?;
+        format.answer_lines(
+            "standard input",
+            io::stdin().lock(),
+            &mut out,
+            |key, out| args.route(&pool, key, out),
+        )?;
     }
     Ok(out.flush()?)
 }
 
-/// The longest key that any of the pool's listeners can give it.
-fn max_key_bytes(config: &Config, pool: &str) -> usize {
-    let listeners = (config.listeners.iter()).filter(|listener| listener.pool == pool);
-    let limits = listeners.map(|listener| match &listener.key {
-        KeySource::Header { max_key_bytes, .. } => usize::from(*max_key_bytes),
-        KeySource::Fixed(key) => key.len().max(MAX_DERIVED_KEY_BYTES),
-        KeySource::ClientIp | KeySource::Sni => MAX_DERIVED_KEY_BYTES,
-        KeySource::Request => MAX_KEY_BYTES,
-    });
-    limits.max().unwrap_or(MAX_KEY_BYTES)
-}
-
 impl Args {
-    fn route_lines(
-        &self,
-        pool: &Target,
-        mut input: BufReader<impl Read>,
-        out: &mut impl Write,
-    ) -> anyhow::Result<()> {
-        let mut bytes = Vec::new();
-        for number in 1u64.. {
-            // A program that writes a key and waits gets its answer, and a file still gets large writes.
-            if input.buffer().is_empty() {
-                out.flush()?;
-            }
-            bytes.clear();
-            if input
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut bytes)?
-                == 0
-            {
-                break;
-            }
-            let begins_so = |(start, _): &&(&[u8], &str)| bytes.starts_with(start);
-            if number == 1
-                && let Some((_, format)) = OTHER_FORMATS.iter().find(begins_so)
-            {
-                bail!("standard input is {format}");
-            }
-            // On any line, since files that were joined each bring their own.
-            let mut line = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-            line = line.strip_suffix(b"\n").unwrap_or(line);
-            line = line.strip_suffix(b"\r").unwrap_or(line);
-            ensure!(
-                !line.contains(&b'\r'),
-                "line {number} has a carriage return inside it: end lines with LF or CRLF \
-                 (tr '\\r' '\\n'), or use --hex for a key that has one"
-            );
-            if !line.is_empty() {
-                self.route(pool, line, out)
-                    .with_context(|| format!("line {number}"))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn route(&self, pool: &Target, written: &[u8], out: &mut impl Write) -> anyhow::Result<()> {
-        let key = match self.hex {
-            true => &from_hex(written)
-                .context("with --hex, a key is pairs of the digits 0-9 and a-f")?,
-            false => written,
-        };
-        let (ranking, limit) = (&pool.ranking, pool.max_key_bytes);
-        ensure!(
-            (1..=limit).contains(&key.len()),
-            "a key has 1 to {limit} bytes, the most that the pool's listeners take (max_key_bytes)"
-        );
-        let key = if pool.by_request {
-            routing_key(key)
-        } else {
-            key
-        };
-        let (hash, members) = (KeyHash::of(key), ranking.members());
+    fn route(&self, pool: &Target, key: Key, out: &mut impl Write) -> anyhow::Result<()> {
+        let hash = KeyHash::of(match pool.by_request {
+            true => routing_key(&key.bytes),
+            false => &key.bytes,
+        });
+        let (ranking, members) = (&pool.ranking, pool.ranking.members());
         let ranked = if self.ranking {
             ranking.rank(hash)
         } else {
@@ -210,11 +120,7 @@ impl Args {
             tier: members[place.index].tier.as_deref(),
             tier_score: place.tier_score,
         });
-        // A tab or a line end in a key must not pass for a column or a line.
-        let key = match str::from_utf8(written) {
-            Ok(text) if self.json || !text.contains(char::is_control) => text,
-            _ => &written.escape_ascii().to_string(),
-        };
+        let key = &*key.shown(self.json);
         let home = &members[ranking.home(hash).context("the pool has no backends")?].name;
 
         if self.json {
@@ -237,13 +143,4 @@ impl Args {
         }
         Ok(())
     }
-}
-
-fn from_hex(text: &[u8]) -> Option<Vec<u8>> {
-    let (pairs, rest) = text.as_chunks::<2>();
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    let bytes = pairs
-        .iter()
-        .map(|&[high, low]| Some((digit(high)? * 16 + digit(low)?) as u8));
-    bytes.collect::<Option<_>>().filter(|_| rest.is_empty())
 }

@@ -1,4 +1,6 @@
-//! `route`, `plan` and `simulate`.
+//! `route`, `plan`, `prune` and `simulate`.
+
+mod plan;
 
 use std::fs::{self, File};
 use std::process::Command;

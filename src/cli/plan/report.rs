@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::change::Change;
+use super::effects::{self, Effect};
 use crate::cli::offline::{percent, write_table};
 use crate::placement::Ranking;
 
@@ -15,7 +17,13 @@ const MOVES_IN_TEXT: usize = 20;
 #[derive(Serialize)]
 pub struct Report<'a> {
     pool: &'a str,
+    /// The pool that its listeners led to, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    was: Option<&'a str>,
+    #[serde(skip)]
+    change: &'a Change<'a>,
     moved_share: f64,
+    effects: Vec<Effect<'a>>,
     backends: Vec<BackendChange<'a>>,
     /// Largest first; `None` if there are too many.
     moves: Option<Vec<Move<'a>>>,
@@ -47,7 +55,8 @@ fn differences<'a>(one: &'a Ranking, other: &Ranking) -> impl Iterator<Item = (&
 }
 
 impl<'a> Report<'a> {
-    pub fn new(pool: &'a str, before: &'a Ranking, after: &'a Ranking) -> Self {
+    pub fn new(change: &'a Change) -> Self {
+        let (before, after) = (change.before.ranking(), change.after.ranking());
         let mut by_name: BTreeMap<&str, BackendChange> = BTreeMap::new();
         for (name, before, loses) in differences(before, after) {
             by_name.insert(
@@ -81,7 +90,10 @@ impl<'a> Report<'a> {
         let gaining = backends.iter().filter(|backend| backend.gains > 0.0);
         let flush = gaining.map(|backend| backend.name).collect();
         Self {
-            pool,
+            pool: change.after.name,
+            was: Some(change.before.name).filter(|&name| name != change.after.name),
+            change,
+            effects: effects::of(change),
             moved_share: before.moved_share(after),
             backends,
             moves,
@@ -90,12 +102,14 @@ impl<'a> Report<'a> {
     }
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(
-            out,
-            "pool {}: {} of keys move\n",
-            self.pool,
-            percent(self.moved_share)
-        )?;
+        let (title, moved) = (self.change.title(), percent(self.moved_share));
+        if self.effects.is_empty() {
+            writeln!(out, "pool {title}: {moved} of keys move\n")?;
+        } else {
+            writeln!(out, "pool {title}: {moved} of keys move, and:\n")?;
+            write_table(&mut *out, self.effects.iter().map(Effect::row))?;
+            writeln!(out)?;
+        }
         let rows = self.backends.iter().map(|backend| {
             let shares = [backend.before, backend.after, backend.loses, backend.gains];
             let cells = shares.map(|share| {
@@ -128,13 +142,17 @@ impl<'a> Report<'a> {
                 }
             }
         }
-        if !self.flush.is_empty() {
-            writeln!(
+        let gainers = self.flush.join(", ");
+        match self.change.can_be_pruned() {
+            _ if gainers.is_empty() => Ok(()),
+            true => writeln!(
                 out,
-                "\nFlush first, unless empty or the data never changes: {}",
-                self.flush.join(", ")
-            )?;
+                "\nFirst run `hrw-proxy prune --config OLD --next NEW --delete`, or old values may come back on: {gainers}"
+            ),
+            false => writeln!(
+                out,
+                "\nFlush first, unless empty or the data never changes: {gainers}"
+            ),
         }
-        Ok(())
     }
 }
