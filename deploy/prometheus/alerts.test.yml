@@ -49,7 +49,7 @@ tests:
         eval_time: 30m
         exp_samples: []
 
-  - name: lasting trouble fires every rule
+  - name: lasting trouble fires the rules
     interval: 1m
     input_series:
       - series: 'up{job="hrw-proxy",instance="a"}'
@@ -108,3 +108,73 @@ tests:
           - { labels: '{alertname="HrwLocalShortage",instance="a",operation="connect"}', value: 1 }
           - { labels: '{alertname="HrwReloadRefused",instance="a"}', value: 1 }
           - { labels: '{alertname="HrwDnsFailing",instance="a"}', value: 1 }
+
+  - name: replicas that differ only in addresses or mode
+    interval: 1m
+    input_series:
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="pinned"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="pinned"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="pinned"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="pinned"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="pinned"}', values: 204505790223336x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="pinned"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="mixed"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="mixed"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="mixed"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="mixed"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="mixed"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="mixed"}', values: 0x30 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[30m])) > bool 0
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="HrwReplicaAddressesDiffer",pool="pinned"}', value: 1 }
+          - { labels: '{alertname="HrwReplicaModesDiffer",pool="mixed"}', value: 1 }
+
+  - name: addresses may differ between networks, in bounded mode and for a moment
+    interval: 1m
+    input_series:
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="nat",network="inside"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="nat",network="inside"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="nat",network="inside"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="nat",network="outside"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="nat",network="outside"}', values: 204505790223336x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="nat",network="outside"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="bounded"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="bounded"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="bounded"}', values: 0x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="bounded"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="bounded"}', values: 204505790223336x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="bounded"}', values: 0x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="moved"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="moved"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="moved"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="moved"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="moved"}', values: 9x2 204505790223335x27 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="moved"}', values: 1x30 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[30m])) > bool 0
+        eval_time: 30m
+        exp_samples: []
+
+  - name: other members raise one alert, in whichever networks
+    interval: 1m
+    input_series:
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="cache",network="inside"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="cache",network="inside"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="cache",network="inside"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="b",pool="cache",network="inside"}', values: 8x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="b",pool="cache",network="inside"}', values: 204505790223336x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="b",pool="cache",network="inside"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="a",pool="wide",network="inside"}', values: 7x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="a",pool="wide",network="inside"}', values: 204505790223335x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="a",pool="wide",network="inside"}', values: 1x30 }
+      - { series: 'hrw_pool_membership_fingerprint{job="hrw-proxy",instance="c",pool="wide",network="outside"}', values: 8x30 }
+      - { series: 'hrw_pool_address_fingerprint{job="hrw-proxy",instance="c",pool="wide",network="outside"}', values: 204505790223336x30 }
+      - { series: 'hrw_pool_pinned{job="hrw-proxy",instance="c",pool="wide",network="outside"}', values: 1x30 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[30m])) > bool 0
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="HrwReplicasDisagree",pool="cache"}', value: 1 }
+          - { labels: '{alertname="HrwReplicasDisagree",pool="wide"}', value: 1 }

@@ -53,6 +53,27 @@ groups:
         annotations:
           summary: "Replicas have different members in {{ $labels.pool }}, so some keys have two homes."
 
+      # Replicas that rightly reach the same caches by other addresses, as through NAT, are told apart by
+      # a `network` label on their scrape targets. Each is then compared with its own kind.
+      - alert: HrwReplicaAddressesDiffer
+        expr: |
+          count by (job, pool, network) (
+            count_values by (job, pool, network) ("fingerprint", hrw_pool_address_fingerprint and hrw_pool_pinned == 1)
+          ) > 1
+          unless on (job, pool)
+          count by (job, pool) (count_values by (job, pool) ("fingerprint", hrw_pool_membership_fingerprint)) > 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Replicas have a backend of {{ $labels.pool }} at different addresses, so pinned keys may be on two servers."
+
+      - alert: HrwReplicaModesDiffer
+        expr: min by (job, pool) (hrw_pool_pinned) < max by (job, pool) (hrw_pool_pinned)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "Only some replicas pin {{ $labels.pool }}, so the others may write its keys away from home."
+
       - alert: HrwOverflowHigh
         expr: |
           sum by (job, pool) (rate(hrw_backend_connections_total{placed="overflow"}[5m]))

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::placement::Mode;
 use crate::pool::{Pool, Snapshot};
 use crate::proxy::Proxy;
 use crate::telemetry::process::COUNTERS;
-use crate::telemetry::{Labels, Scrape, series};
+use crate::telemetry::{Labels, MembershipFingerprint, Scrape, series};
 
 type PoolRow<'a> = (Labels, (&'a Pool, Snapshot));
 
@@ -72,6 +73,15 @@ fn add_pools(out: &mut Scrape, rows: &[PoolRow]) {
     });
     out.gauges(series::POOL_MEMBERSHIP, rows, |(_, now)| {
         now.membership().sample()
+    });
+    out.gauges(series::POOL_ADDRESSES, rows, |(pool, _)| {
+        let view = pool.view();
+        let backends =
+            (view.backends()).map(|backend| (&*backend.live.name, &backend.addresses[..]));
+        MembershipFingerprint::of_addresses(backends).sample()
+    });
+    out.gauges(series::POOL_PINNED, rows, |(_, now)| {
+        (now.mode == Mode::Pinned).into()
     });
     out.counters_by(series::POOL_CLOSED, rows, "reason", |(pool, _)| {
         pool.closed.counts()

@@ -12,7 +12,7 @@ mod sink;
 mod timing;
 
 pub use key_label::KeyLabel;
-pub use membership::MembershipFingerprint;
+pub use membership::{MembershipFingerprint, resolved_addresses};
 pub use outcome::Tally;
 pub use scrape::{Labels, Scrape};
 pub use timing::Timing;

@@ -38,6 +38,8 @@ series! {
     POOL_KEYS: Gauge "pool_active_keys" "Distinct keys among the pool's connections.";
     POOL_BACKENDS: Gauge "pool_backends" "Backends, listed and discovered.";
     POOL_MEMBERSHIP: Gauge "pool_membership_fingerprint" "Equal on replicas that agree on every home.";
+    POOL_ADDRESSES: Gauge "pool_address_fingerprint" "Equal on replicas that have each backend at the same addresses.";
+    POOL_PINNED: Gauge "pool_pinned" "1 in pinned mode, 0 in bounded mode.";
     POOL_CLOSED: Counter "pool_closed_connections_total" "Connections that ended.";
     POOL_FAILED_REQUESTS: Counter "pool_failed_requests_total" "Requests that got no reply from a backend.";
     CONNECT_DURATION: Histogram "connect_duration_seconds" "Time that a successful connect took.";

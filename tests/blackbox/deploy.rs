@@ -158,6 +158,7 @@ impl Prometheus {
         let targets: Vec<_> = targets.iter().map(SocketAddr::to_string).collect();
         let config = read("prometheus/prometheus.yml")
             .replace("scrape_interval: 5s", "scrape_interval: 500ms")
+            .replace("evaluation_interval: 15s", "evaluation_interval: 500ms")
             .replace(
                 "[alerts.yml]",
                 &format!("[{:?}]", deploy("prometheus/alerts.yml")),
@@ -190,6 +191,18 @@ impl Prometheus {
     fn finds(&self, query: &str) -> bool {
         let encoded: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
         self.api(&format!("query?query={encoded}"))["result"][0].is_object()
+    }
+
+    /// Waits until these are the alerts whose condition holds. A scrape may time out on a busy machine.
+    #[track_caller]
+    fn wait_for_alerts(&self, expected: &[&str]) {
+        let groups = self.api("rules");
+        let rules = &groups["groups"][0]["rules"];
+        let (names, queries) = (strings_at(rules, "name"), strings_at(rules, "query"));
+        eventually_eq("the alerts that hold", expected.to_vec(), || {
+            let holding = (names.iter().zip(&queries)).filter(|(_, query)| self.finds(query));
+            holding.map(|(&name, _)| name).collect()
+        });
     }
 }
 
@@ -257,8 +270,7 @@ fn every_dashboard_and_alert_query_finds_its_series() {
     }
 
     let groups = prometheus.api("rules");
-    let rules = &groups["groups"][0]["rules"];
-    let (names, alerts) = (strings_at(rules, "name"), strings_at(rules, "query"));
+    let alerts = strings_at(&groups["groups"][0]["rules"], "query");
     for query in graphs
         .iter()
         .map(String::as_str)
@@ -270,16 +282,27 @@ fn every_dashboard_and_alert_query_finds_its_series() {
         }
     }
     assert!(!prometheus.finds(selectors("rate(hrw_no_such_total[1m])")[0]));
-    // The replicas do differ. A scrape may time out on a busy machine, so the others can take a moment.
-    eventually_eq(
-        "the alerts whose condition holds",
-        vec!["HrwReplicasDisagree"],
-        || {
-            let holding = names
-                .iter()
-                .zip(&alerts)
-                .filter(|(_, query)| prometheus.finds(query));
-            holding.map(|(&name, _)| name).collect()
-        },
-    );
+    prometheus.wait_for_alerts(&["HrwReplicasDisagree"]);
+}
+
+#[test]
+fn pinned_replicas_with_a_backend_on_two_servers_raise_an_alert() {
+    let caches = [Cache::redis(), Cache::redis()];
+    let config = |cache: &Cache| Config::pinned().backend("a", cache.address);
+    let proxies = caches.each_ref().map(|cache| Proxy::start(config(cache)));
+    let prometheus = Prometheus::scraping(&[proxies[0].admin, proxies[1].admin]);
+    let winners = |lock: &str| {
+        let take =
+            |proxy: &Proxy| RedisClient(proxy.connect(lock)).call(&format!("SET {lock} me NX"));
+        proxies.iter().filter_map(take).count()
+    };
+    assert_eq!(winners("first"), 2);
+    prometheus.wait_for_alerts(&["HrwReplicaAddressesDiffer"]);
+    eventually("Prometheus has raised it", || {
+        prometheus.finds("ALERTS{alertname='HrwReplicaAddressesDiffer',pool='cache'}")
+    });
+
+    proxies[1].reload(config(&caches[0]));
+    assert_eq!(winners("second"), 1);
+    prometheus.wait_for_alerts(&[]);
 }

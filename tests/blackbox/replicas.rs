@@ -71,3 +71,28 @@ fn the_fingerprint_changes_with_homes_and_with_nothing_else() {
         assert_eq!(fingerprint(&proxy) == original, is_same, "{config}");
     }
 }
+
+#[test]
+fn the_address_fingerprint_is_of_where_each_name_leads() {
+    let (a, b) = (refusing(), free_address());
+    let dns = Dns::start(&[format!("host-record=b.test,{}", b.ip())]);
+    let base = || dns.add_to(Config::pinned());
+    let proxy = Proxy::start(base().backend("a", a).backend("b", b));
+    let addresses = || proxy.metric("hrw_pool_address_fingerprint", &[]);
+    let (original, homes) = (addresses(), fingerprint(&proxy));
+    for (config, is_same) in [
+        (base().backend("b", b).backend("a", a), true),
+        (
+            base()
+                .backend("a", a)
+                .backend("b", format!("b.test:{}", b.port())),
+            true,
+        ),
+        (base().backend("a", b).backend("b", a), false),
+        (base().backend("a", a).backend("b", free_address()), false),
+    ] {
+        proxy.reload(&config);
+        assert_eq!(addresses() == original, is_same, "{config}");
+        assert_eq!(fingerprint(&proxy), homes);
+    }
+}
