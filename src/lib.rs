@@ -53,5 +53,8 @@ mod server;
 mod demo;
 
 #[cfg(feature = "proxy")]
+mod prune;
+
+#[cfg(feature = "proxy")]
 #[doc(hidden)]
 pub mod cli;

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde::Serialize;
 
 use crate::config::{self, Choice};
-use crate::pool::{BackendSnapshot, HotKey, Pool, Snapshot};
+use crate::pool::{BackendSnapshot, HotKey, Pool, Snapshot, View};
 use crate::proxy::Proxy;
 use crate::telemetry::outcome::Placement;
 use crate::telemetry::process::{COUNTERS, VERSION};
+use crate::telemetry::resolved_addresses;
 
 const HOTTEST_KEYS: usize = 10;
 
@@ -35,6 +36,7 @@ struct ListenerStatus<'a> {
 struct PoolStatus<'a> {
     name: &'a str,
     mode: &'a str,
+    protocol: &'a str,
     membership: String,
     active_connections: u64,
     active_keys: usize,
@@ -46,10 +48,12 @@ struct PoolStatus<'a> {
 struct BackendStatus<'a> {
     name: &'a str,
     address: String,
+    resolved: Vec<String>,
     tier: Option<&'a str>,
     weight: f64,
     up: bool,
     draining: bool,
+    covered: bool,
     ramp: f64,
     active: u32,
     away: u32,
@@ -89,28 +93,37 @@ pub fn render(proxy: &Proxy) -> String {
 }
 
 fn describe_pool<'a>(proxy: &Proxy, pool: &'a Pool, snapshot: &'a Snapshot) -> PoolStatus<'a> {
+    let view = pool.view();
+    let backends = (snapshot.backends()).map(|backend| describe_backend(pool, &view, backend));
     PoolStatus {
         name: &pool.name,
         mode: snapshot.mode.word(),
+        protocol: (view.settings.routing.map(|routing| routing.protocol)).word(),
         membership: snapshot.membership().to_string(),
         active_connections: snapshot.connections,
         active_keys: snapshot.keys,
         hottest_keys: pool.hottest_keys(HOTTEST_KEYS, proxy.show_keys.load(Relaxed)),
-        backends: snapshot.backends().map(describe_backend).collect(),
+        backends: backends.collect(),
     }
 }
 
 fn describe_backend<'a>(
+    pool: &Pool,
+    view: &View,
     (settings, state): (&'a config::Backend, &BackendSnapshot),
 ) -> BackendStatus<'a> {
     let placed = |placement| state.counters.connections.get(placement);
+    let resolved = (view.find(&settings.member.name).into_iter())
+        .flat_map(|backend| resolved_addresses(backend.addresses));
     BackendStatus {
         name: &settings.member.name,
         address: settings.address.to_string(),
+        resolved: resolved.map(|address| address.to_string()).collect(),
         tier: settings.member.tier.as_deref(),
         weight: settings.member.weight.get(),
         up: state.up,
         draining: settings.drain,
+        covered: pool.failover.is_covered(&settings.member.name),
         ramp: state.ramp,
         active: state.load.active,
         away: state.away,

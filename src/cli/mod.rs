@@ -7,6 +7,7 @@ mod keys;
 mod man;
 mod offline;
 mod plan;
+mod prune;
 mod route;
 mod run;
 mod sidecar;
@@ -46,6 +47,7 @@ enum Command {
     Check(check::Args),
     Route(route::Args),
     Plan(plan::Args),
+    Prune(prune::Args),
     Simulate(simulate::Args),
     Sidecar(sidecar::Args),
     Completions(completions::Args),
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Route(args) => route::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Prune(args) => prune::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Sidecar(args) => sidecar::run(args),
         Command::Completions(args) => completions::run(args),

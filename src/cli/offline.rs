@@ -1,9 +1,10 @@
-//! What `route`, `plan` and `simulate` share.
+//! What `route`, `plan`, `prune` and `simulate` share.
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use indicatif::{ProgressBar, ProgressStyle};
 use tabwriter::TabWriter;
 
 use crate::config::{Config, Pool};
@@ -42,6 +43,12 @@ pub fn write_table(out: impl Write, rows: impl IntoIterator<Item = String>) -> i
         writeln!(table, "{row}")?;
     }
     table.flush()
+}
+
+/// It draws on standard error, and only if that is a terminal.
+pub fn progress_bar(steps: u64) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?;
+    Ok(ProgressBar::new(steps).with_style(style))
 }
 
 /// With more decimals for a small share, such as one backend's among 10,000.

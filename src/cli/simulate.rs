@@ -8,9 +8,9 @@ use std::io::{self, Write};
 
 use anyhow::ensure;
 use clap::value_parser;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use self::report::{Format, Row};
+use super::offline::progress_bar;
 use crate::placement::{Epsilon, Mode, Overflow, Rules};
 use crate::simulate::{MAX_CONNECTIONS, Scenario, Usage};
 
@@ -129,10 +129,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }));
     }
 
-    // It draws on standard error, and only if that is a terminal.
-    let progress = ProgressBar::new((all_rules.len() * trace.connections()) as u64).with_style(
-        ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?,
-    );
+    let progress = progress_bar((all_rules.len() * trace.connections()) as u64)?;
     let replay = |rules| {
         Row::new(
             rules,

@@ -134,7 +134,7 @@ fn password_file<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Secret>, D
 }
 
 /// No message holds any of the file's content.
-fn read_password(path: &str) -> Result<Secret, String> {
+pub fn read_password(path: &str) -> Result<Secret, String> {
     let unreadable = |error| format!("cannot be read: {error}; check the path and who may read it");
     // Opening a FIFO would block a reload, and with it signals and probes.
     if !std::fs::metadata(path).map_err(unreadable)?.is_file() {

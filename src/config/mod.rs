@@ -31,7 +31,7 @@ use toml::de::{DeTable, Deserializer};
 pub use address::{Address, AddressError, Host};
 pub use backend::{Backend, Discovery, Query};
 pub use error::{ConfigError, Location, Origin};
-pub use health::{Health, Probe};
+pub use health::{Health, Login, Probe, read_password};
 pub use limits::Limits;
 pub use listener::Listener;
 pub use log::{AccessTarget, Log, LogFormat, LogLevel};

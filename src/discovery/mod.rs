@@ -18,6 +18,6 @@ mod system;
 pub use answer::Answers;
 pub use cache::DnsCache;
 pub use members::MemberList;
-pub use once::members_now;
+pub use once::{member_list_now, members_now};
 pub use resolver::Resolver;
 pub use round::{Round, Scope};

@@ -1,6 +1,7 @@
 //! `route`, `plan`, `prune` and `simulate`.
 
 mod plan;
+mod prune;
 
 use std::fs::{self, File};
 use std::process::Command;
