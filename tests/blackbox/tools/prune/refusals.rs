@@ -203,9 +203,9 @@ fn it_refuses_while_a_bounded_pool_fails_over() {
     fleet.proxy.wait_for_health("d", false);
     expect_refusal(&fleet.proxy, "", "\"d\" of pool \"cache\" is down");
 
+    Client::new("redis", fleet.proxy.address).set_all("live");
     let mut status = fleet.proxy.status();
     status["pools"][0]["backends"][3]["up"] = true.into();
-    status["pools"][0]["backends"][3]["covered"] = true.into();
     let returning = serving(move |_| status.to_string());
     expect_refusal(
         &fleet.proxy,
