@@ -25,6 +25,7 @@
 mod attempt;
 mod balancer;
 mod fleet;
+mod heavy;
 mod keys;
 mod lease;
 mod level;
@@ -33,6 +34,7 @@ mod movement;
 mod pick;
 mod ranking;
 mod reconfiguration;
+mod request_cap;
 mod rules;
 mod score;
 mod slow_start;
@@ -48,6 +50,7 @@ pub use movement::Flow;
 pub use ranking::{Ranked, Ranking, RankingError};
 #[doc(hidden)]
 pub use reconfiguration::Reconfiguration;
+pub use request_cap::{Heat, HeavyKey, RequestCap};
 pub use rules::{Epsilon, Mode, Overflow, Rules};
 pub use score::KeyHash;
 pub use slow_start::slow_start_ramp;
