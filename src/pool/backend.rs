@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use enum_map::EnumMap;
 use tokio::sync::Notify;
 
+use super::traffic::BackendMeter;
 use crate::net::Direction;
 use crate::telemetry::Tally;
 use crate::telemetry::outcome::{BackendError, Placement};
@@ -23,6 +24,7 @@ pub struct LiveBackend {
     pub name: Arc<str>,
     pub connections: Tally<Placement>,
     pub errors: Tally<BackendError>,
+    pub meter: BackendMeter,
     pub(super) away: AtomicU32,
     failures_in_a_row: AtomicU32,
     answered: AtomicBool,
@@ -39,6 +41,7 @@ impl LiveBackend {
             name: name.into(),
             connections: Tally::default(),
             errors: Tally::default(),
+            meter: BackendMeter::default(),
             away: AtomicU32::new(0),
             failures_in_a_row: AtomicU32::new(0),
             answered: AtomicBool::new(false),

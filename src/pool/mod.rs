@@ -17,6 +17,8 @@ mod passive;
 mod probe;
 mod shown_keys;
 mod snapshot;
+#[allow(dead_code, unused_imports)]
+pub mod traffic;
 mod view;
 
 use std::sync::{Arc, Weak};
@@ -42,6 +44,7 @@ use counts::Counts;
 use failover::Failover;
 use probe::{PoolTurns, ProbePace};
 use shown_keys::ShownKeys;
+use traffic::PoolTraffic;
 use view::Published;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -75,6 +78,7 @@ pub struct Pool {
     pub failover: Failover,
     pub connect_timing: Timing,
     pub connection_timing: Timing,
+    pub traffic: PoolTraffic,
     /// Every message reads it, so it shares no cache line with what connections write.
     published: CachePadded<Published>,
     counts: Mutex<Counts>,
@@ -95,6 +99,7 @@ impl Pool {
             failover: Failover::default(),
             connect_timing: Timing::of_connects(name),
             connection_timing: Timing::of_connections(name),
+            traffic: PoolTraffic::new(context.workers),
             counts: Mutex::new(Counts::new(settings.rules)),
             published: CachePadded::new(Published::new(settings)),
             control: Mutex::default(),
@@ -147,6 +152,7 @@ async fn upkeep(pool: Weak<Pool>) {
         tokio::time::sleep(UPKEEP_INTERVAL).await;
         let Some(pool) = pool.upgrade() else { return };
         pool.advance_ramps(Instant::now());
+        pool.sample_traffic(Instant::now());
         pool.connect_timing.upkeep();
         pool.connection_timing.upkeep();
     }

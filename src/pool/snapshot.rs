@@ -10,7 +10,7 @@ use super::counts::{Counts, batches};
 use super::{LiveBackend, Pool};
 use crate::config;
 use crate::discovery::MemberList;
-use crate::placement::{Load, Mode, most_connections};
+use crate::placement::{Load, Mode, Ranking, most_connections};
 use crate::telemetry::{KeyLabel, MembershipFingerprint};
 
 pub struct Snapshot {
@@ -39,6 +39,10 @@ pub struct HotKey {
 impl Snapshot {
     pub fn backends(&self) -> impl ExactSizeIterator<Item = (&config::Backend, &BackendSnapshot)> {
         self.member_list.backends.iter().zip(&self.backends)
+    }
+
+    pub fn ranking(&self) -> &Ranking {
+        &self.member_list.ranking
     }
 
     pub fn membership(&self) -> MembershipFingerprint {
