@@ -37,8 +37,8 @@ impl<To: Dispatcher> Call<'_, To> {
                 self.unwatch();
                 self.reply(resp::OK)
             }
-            Kind::Multi => self.reply(b"-ERR MULTI calls can not be nested\r\n"),
-            Kind::Watch => self.reply(b"-ERR WATCH inside MULTI is not allowed\r\n"),
+            Kind::Multi => self.misplaced(command, b"-ERR MULTI calls can not be nested\r\n"),
+            Kind::Watch => self.misplaced(command, b"-ERR WATCH inside MULTI is not allowed\r\n"),
             Kind::Connection(what @ (Connection::Quit | Connection::Reset)) => {
                 self.connection_command(command, what)
             }
@@ -58,6 +58,22 @@ impl<To: Dispatcher> Call<'_, To> {
             },
             _ => self.unsupported(command, " inside MULTI"),
         }
+    }
+
+    /// `MULTI` or `WATCH` inside a transaction. Redis goes on after its error, and Valkey 8 does not.
+    fn misplaced(&mut self, command: &Command, redis_error: &[u8]) -> Handled {
+        let identity = self.to.identity().clone();
+        let Some(server) = self.server_version(&identity)? else {
+            return Ok(());
+        };
+        let name = match server.valkey_major() {
+            None | Some(..8) => return self.reply(redis_error),
+            Some(8) => String::new(),
+            Some(_) => format!(" '{}'", command.name),
+        };
+        self.reject(&resp::text_error(format_args!(
+            "ERR Command{name} not allowed inside a transaction"
+        )))
     }
 
     fn queue(&mut self, keys: Spread) -> Handled {

@@ -39,6 +39,12 @@ impl ServerVersion {
         Some(())
     }
 
+    /// The first number of its version, if it is Valkey.
+    pub fn valkey_major(&self) -> Option<i64> {
+        let major = self.version.split(|&byte| byte == b'.').next()?;
+        resp::integer(major).filter(|_| self.server == b"valkey")
+    }
+
     pub fn hello(&self, resp3: bool, client_id: u64) -> Vec<u8> {
         let mut out = if resp3 {
             b"%7\r\n".to_vec()

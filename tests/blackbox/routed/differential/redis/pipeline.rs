@@ -23,7 +23,7 @@ const LOADED_SHA: &str = "bd073fcdc117441586925b65a5c9230a1ea9fe42";
 const LIBRARY: &str = "#!lua name=shelf\nredis.register_function{function_name = 'fetch', \
     flags = {'no-writes'}, callback = function(keys) return redis.call('GET', keys[1]) end}";
 const KEY_KINDS: [&str; 9] = ["s", "l", "h", "e", "z", "x", "g", "p", "a"];
-/// Each makes a server hang up, once it has answered.
+/// Each makes a server hang up, once it has answered. All but the first two are protocol errors.
 const ENDINGS: [&str; 7] = [
     "QUIT\r\n",
     "*2\r\n$4\r\nquit\r\n$1\r\nx\r\n",
@@ -85,7 +85,13 @@ impl Maker<'_> {
                 false => commands.push(self.any_command()),
             }
         }
-        (commands, pick(&mut self.client.rng, &ENDINGS))
+        // Redis 8.8 never answers a protocol error that it read while a command was blocked.
+        let blocks = |text: &str| text.contains("0.002") || text.contains("BLOCK");
+        let endings = match commands.iter().any(|command| blocks(command.template.text)) {
+            true => &ENDINGS[..2],
+            false => &ENDINGS,
+        };
+        (commands, pick(&mut self.client.rng, endings))
     }
 
     fn transaction(&mut self, commands: &mut Vec<Command>) {
@@ -186,7 +192,7 @@ impl Maker<'_> {
                 )
                 .into(),
             },
-            "$m" => pick(rng, &["a", "b", "c", "1", "", "two words", "\"\0\n"]).into(),
+            "$m" => pick(rng, &["a", "b", "c", "1", "", "two words", "\"\n\0"]).into(),
             "$n" => rng.i32(-2..6).to_string().into(),
             "$i" => format!("{}-{}", rng.u8(..9), rng.u8(..2)).into(),
             "$script" => pick(rng, &SCRIPTS).into(),

@@ -50,8 +50,10 @@ impl Value {
         self.head.starts_with(text.as_bytes())
     }
 
+    /// Whether it has `text`, in any case.
     pub fn mentions(&self, text: &str) -> bool {
-        memchr::memmem::find(&self.head, text.as_bytes()).is_some()
+        let mut windows = self.head.windows(text.len());
+        windows.any(|window| window.eq_ignore_ascii_case(text.as_bytes()))
     }
 
     /// Whether it is an error of the proxy's own.
