@@ -74,8 +74,7 @@ impl Conversation {
     pub fn write(&mut self, request: Request<'_>, out: &mut Vec<u8>) {
         match (self, request) {
             (Self::Redis(replies), Request::Redis { bytes, commands }) => {
-                replies.expect(commands);
-                out.extend_from_slice(bytes);
+                replies.write(bytes, commands, out);
             }
             (Self::Memcached(exchange), Request::Memcached(request)) => {
                 exchange.write(request, out);

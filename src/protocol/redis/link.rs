@@ -6,6 +6,8 @@ use crate::protocol::{Identity, Verdict};
 pub const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
 /// It succeeds exactly while the default user needs no password, and changes nothing either way.
 pub const RECHECK: &[u8] = b"*3\r\n$4\r\nAUTH\r\n$7\r\ndefault\r\n$0\r\n\r\n";
+pub const WRONG_PASSWORD: &[u8] =
+    b"-WRONGPASS invalid username-password pair or user is disabled.\r\n";
 const NEEDS_PASSWORD: &[u8] = b"-NOAUTH Authentication required.\r\n";
 
 pub fn hello(resp3: bool) -> Vec<u8> {
@@ -34,6 +36,36 @@ pub fn opening(identity: &Identity) -> Vec<Vec<u8>> {
     commands.into_iter().flatten().collect()
 }
 
+/// Whether this is one of the proxy's own requests with a password. A client's is never sent as it came.
+pub fn is_login(request: &[u8]) -> bool {
+    matches!(request.get(4..14), Some(b"$4\r\nAUTH\r\n"))
+        || request.starts_with(b"*5\r\n$5\r\nHELLO\r\n")
+}
+
+/// Whether a reply that begins with this line can answer `PING`, and so cannot answer a login.
+pub fn answers_ping(line: &[u8]) -> bool {
+    const STARTS: [&[u8]; 8] = [
+        b"+PONG",
+        b"-NOAUTH",
+        b"-NOPERM",
+        b"-LOADING",
+        b"-BUSY",
+        b"-MISCONF",
+        b"-MASTERDOWN",
+        b"-ERR unknown command 'PING'",
+    ];
+    STARTS.iter().any(|start| line.starts_with(start))
+}
+
+/// `reply`, or the error that the server left out if it is empty.
+pub fn or_wrong_password(reply: &[u8]) -> &[u8] {
+    if reply.is_empty() {
+        WRONG_PASSWORD
+    } else {
+        reply
+    }
+}
+
 pub fn judge(reply: &[u8]) -> Verdict {
     // Whole sentences, since a script can return an error of its own with any code.
     const UNAVAILABLE: [&[u8]; 5] = [
@@ -43,7 +75,7 @@ pub fn judge(reply: &[u8]) -> Verdict {
         b"-DENIED Redis is running in protected mode",
         b"-DENIED Running in protected mode",
     ];
-    match resp::is_error(reply) {
+    match resp::is_error(or_wrong_password(reply)) {
         false => Verdict::Fine,
         true if UNAVAILABLE.iter().any(|sign| reply.starts_with(sign)) => Verdict::Unavailable,
         true => Verdict::Error,
@@ -51,6 +83,7 @@ pub fn judge(reply: &[u8]) -> Verdict {
 }
 
 pub fn judge_opening<'a>(identity: &Identity, reply: &'a [u8]) -> (Verdict, &'a [u8]) {
+    let reply = or_wrong_password(reply);
     let is_plain = *identity == Identity::default();
     match judge(reply) {
         _ if identity.login.is_none() && reply.starts_with(b"-WRONGPASS") => {

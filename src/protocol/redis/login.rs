@@ -3,8 +3,8 @@
 
 use super::call::{Call, Handled};
 use super::connection::{BAD_CHARACTERS, is_printable};
-use super::resp;
-use crate::protocol::{Dispatcher, Identity, Request, Step};
+use super::{link, resp};
+use crate::protocol::{Dispatcher, Identity, Request, Step, Verdict};
 
 /// Redis closes a connection that sends a longer word before it has logged in.
 const MAX_LOGIN_BYTES: usize = 16 << 10;
@@ -18,7 +18,9 @@ impl<To: Dispatcher> Call<'_, To> {
             .ask(None, identity, Request::redis(command))
             .ok_or(Step::Wait)?
         {
-            Ok(reply) if resp::is_error(&reply) => self.reply(&reply).map(|()| None),
+            Ok(reply) if link::judge(&reply) != Verdict::Fine => {
+                self.reply(link::or_wrong_password(&reply)).map(|()| None)
+            }
             Ok(reply) => Ok(Some(reply)),
             Err(failure) => self.fail(&failure).map(|()| None),
         }
@@ -28,8 +30,7 @@ impl<To: Dispatcher> Call<'_, To> {
     /// server takes has been refused.
     fn logged_in(&mut self, identity: Identity, words: &[&[u8]]) -> Option<Identity> {
         if words.iter().any(|word| word.len() > MAX_LOGIN_BYTES) {
-            self.to
-                .reply(b"-WRONGPASS invalid username-password pair or user is disabled.\r\n");
+            self.to.reply(link::WRONG_PASSWORD);
             return None;
         }
         let login = resp::command(&[&[&b"AUTH"[..]], words].concat());
@@ -42,7 +43,8 @@ impl<To: Dispatcher> Call<'_, To> {
     pub fn auth(&mut self) -> Handled {
         let words: Vec<_> = self.args.from(1).collect();
         if let Some(identity) = self.logged_in(self.to.identity().clone(), &words)
-            && self.check(&identity, self.args.bytes)?.is_some()
+            && let Some(login) = &identity.login
+            && self.check(&identity, login)?.is_some()
         {
             self.to.switch_to(identity);
             self.to.reply(resp::OK);

@@ -4,22 +4,44 @@
 
 use std::collections::VecDeque;
 
+use super::link;
 use super::resp::{self, Header};
 use crate::protocol::{Malformed, Piece};
 
 /// The replies that a link is waiting for.
 #[derive(Default)]
 pub struct Replies {
-    /// For each request, how many of its commands have yet to be answered.
-    expected: VecDeque<u32>,
+    expected: VecDeque<Expected>,
     value: Value,
     /// Whether the value being read is a push, which answers no request.
     is_push: bool,
 }
 
+enum Expected {
+    /// A request, with how many of its commands have yet to be answered.
+    Commands(u32),
+    /// A login, whose reply is empty if the next one comes first.
+    Login,
+    /// The `PING` after a login.
+    Ping,
+}
+
 impl Replies {
     pub fn expect(&mut self, commands: u32) {
-        self.expected.push_back(commands);
+        self.expected.push_back(Expected::Commands(commands));
+    }
+
+    /// Appends a request to the link's unsent bytes.
+    pub fn write(&mut self, request: &[u8], commands: u32, out: &mut Vec<u8>) {
+        out.extend_from_slice(request);
+        // Redis 8 says nothing to a wrong password while it has other replies to send. The answer
+        // to a `PING` shows when that has happened.
+        if link::is_login(request) && !self.expected.is_empty() {
+            out.extend_from_slice(link::PING);
+            self.expected.extend([Expected::Login, Expected::Ping]);
+        } else {
+            self.expect(commands);
+        }
     }
 
     pub fn read(&mut self, input: &[u8]) -> Result<Piece, Malformed> {
@@ -29,21 +51,36 @@ impl Replies {
         if self.value.is_done() {
             self.is_push = first == b'>';
         }
-        let unanswered = match self.expected.front_mut() {
+        let expected = match self.expected.front_mut() {
             _ if self.is_push => None,
             None => return Err(Malformed),
+            Some(login @ Expected::Login) => {
+                let Some(end) = memchr::memchr(b'\n', input) else {
+                    return Ok(Piece::Incomplete);
+                };
+                if link::answers_ping(&input[..end]) {
+                    self.expected.pop_front();
+                    return Ok(Piece::Last(0));
+                }
+                *login = Expected::Commands(1);
+                Some(login)
+            }
             front => front,
         };
         let length = self.value.advance(input)?;
-        Ok(match (unanswered, self.value.is_done()) {
+        Ok(match (expected, self.value.is_done()) {
             _ if length == 0 => Piece::Incomplete,
-            (Some(1), false) => Piece::Part(length),
-            (Some(1), true) => {
+            (Some(Expected::Commands(1)), false) => Piece::Part(length),
+            (Some(Expected::Commands(1)), true) => {
                 self.expected.pop_front();
                 Piece::Last(length)
             }
-            (Some(unanswered), true) => {
+            (Some(Expected::Commands(unanswered)), true) => {
                 *unanswered -= 1;
+                Piece::Skip(length)
+            }
+            (Some(Expected::Ping), true) => {
+                self.expected.pop_front();
                 Piece::Skip(length)
             }
             _ => Piece::Skip(length),

@@ -108,6 +108,21 @@ fn a_transaction_is_answered_by_its_last_reply() {
 }
 
 #[test]
+fn a_login_behind_other_requests_may_go_unanswered() {
+    let requests = [
+        redis(1),
+        Request::redis(crate::protocol::redis::RECHECK),
+        redis(1),
+    ];
+    for login in ["", "+OK\r\n", "-WRONGPASS\r\n", "%1\r\n+a\r\n+PONG\r\n"] {
+        for ping in ["+PONG\r\n", "-NOPERM\r\n"] {
+            let input = [":1\r\n", login, ping, "+OK\r\n"].concat();
+            expect(&requests, &input, &[":1\r\n", login, "+OK\r\n"]);
+        }
+    }
+}
+
+#[test]
 fn redis_replies_may_nest_to_any_depth() {
     let input = "*1\r\n".repeat(200_000) + ":1\r\n";
     let found = replies(&[redis(1)], &[input.as_bytes()]);

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use super::value::Value;
 use super::{Connection, start};
-use crate::rig::{Cache, eventually};
+use crate::rig::{Cache, Wire, eventually};
 use crate::routed::differential::pair::Routing;
 
 #[test]
@@ -94,4 +95,35 @@ fn redis_split_transaction_needs_only_the_homes_of_its_keys() {
         format!("{:?}", proxy.say("EXEC")),
         r"*3\r\n+PONG\r\n:2\r\n:2\r\n"
     );
+}
+
+/// Redis 8 says nothing to a wrong password while it has other replies to send, and on a link the
+/// next reply would be taken for that one.
+#[test]
+fn redis_login_that_fails_on_a_busy_link_leaves_the_replies_in_step() {
+    let pair = start(Routing::ByRequest);
+    let mut servers: Vec<_> = pair.fleet.caches.iter().map(Connection::to).collect();
+    let counts: String = (0..40).map(|key| format!("INCRBY {key} 0\r\n")).collect();
+    for login in ["AUTH app old", "HELLO 2 AUTH app old"] {
+        let mut change_user = |rules: &str| {
+            for server in &mut servers {
+                assert!(
+                    server
+                        .say(&format!("ACL SETUSER app {rules}"))
+                        .starts_with("+OK")
+                );
+            }
+        };
+        change_user("on >old ~* +@all");
+        let mut proxy = Connection::through(&pair);
+        assert!(proxy.say("AUTH app old").starts_with("+OK"));
+        (0..40).for_each(|key| drop(proxy.say(&format!("SET {key} {key}"))));
+        change_user("resetpass >new");
+
+        proxy.0.get_mut().send(format!("{counts}{login}\r\n"));
+        let mut next = || Value::read(&mut proxy.0).expect("a reply");
+        (0..40).for_each(|key| assert_eq!(next().head, format!(":{key}\r\n").as_bytes()));
+        let reply = next();
+        assert!(reply.starts_with("-WRONGPASS"), "{reply:?}");
+    }
 }
