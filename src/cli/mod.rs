@@ -56,6 +56,9 @@ enum Command {
 
 /// Runs the subcommand that the process's arguments name.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::server::answer_check() {
+        return status;
+    }
     let result = match parse().command {
         Command::Demo(args) => demo::run(args),
         Command::Run(args) => run::run(args),

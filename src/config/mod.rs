@@ -81,6 +81,11 @@ struct File {
 impl Config {
     /// Reads and validates a file.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&Self::read_file(path)?, Origin::File(path.into()))
+    }
+
+    /// The text of a file, not yet validated.
+    pub fn read_file(path: &Path) -> Result<String, ConfigError> {
         let origin = Origin::File(path.into());
         let refuse = |message: String| ConfigError::new(origin.clone().into(), &message);
         let mut bytes = Vec::new();
@@ -92,9 +97,8 @@ impl Config {
                 "it is over the limit of 32 MiB; check the path".into(),
             ));
         }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| refuse("it is not UTF-8 (UTF-16 or Latin-1?); save it as UTF-8".into()))?;
-        Self::parse(&text, origin)
+        String::from_utf8(bytes)
+            .map_err(|_| refuse("it is not UTF-8 (UTF-16 or Latin-1?); save it as UTF-8".into()))
     }
 
     /// Validates the text of a file.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::backend::{BackendTable, DiscoveryTable, TierTable};
@@ -37,7 +37,7 @@ pub struct Pool {
     pub required_for_ready: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeouts {
     pub connect: Duration,
     pub failover: Duration,

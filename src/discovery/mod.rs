@@ -13,6 +13,7 @@ mod progress;
 mod resolv_conf;
 mod resolver;
 mod round;
+mod saved;
 mod system;
 
 pub use answer::Answers;
@@ -21,3 +22,4 @@ pub use members::MemberList;
 pub use once::{member_list_now, members_now};
 pub use resolver::Resolver;
 pub use round::{Round, Scope};
+pub use saved::SavedAnswers;

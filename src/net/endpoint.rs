@@ -4,6 +4,7 @@
 //! a crash. Only [`Endpoint::finish`] makes a close look like the end of a whole stream.
 
 use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -100,6 +101,22 @@ impl Endpoint {
     /// Bytes sent that the peer has not confirmed. A reset would throw them away.
     pub fn unacknowledged_bytes(&self) -> usize {
         system::unacknowledged_bytes(self.socket()).unwrap_or(0)
+    }
+
+    /// Whether a read would find bytes.
+    pub fn has_unread_bytes(&self) -> bool {
+        (self.socket().peek(&mut [MaybeUninit::uninit()])).is_ok_and(|length| length > 0)
+    }
+
+    /// Whether the kernel is holding bytes back because the peer is behind. Unlike
+    /// [`Self::unacknowledged_bytes`], it is not misled by a peer that delays its acknowledgement.
+    pub fn is_backed_up(&self) -> bool {
+        system::unsent_bytes(self.socket()).is_ok_and(|bytes| bytes > 0)
+    }
+
+    /// How long ago bytes last left for the peer. Zero where the system does not say.
+    pub fn since_last_send(&self) -> Duration {
+        system::since_last_send(self.socket()).unwrap_or_default()
     }
 
     /// Drops a peer that has been silent for about twice `idle` and answers no probe.

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, Socket};
@@ -60,11 +61,17 @@ impl ClientOptions {
     }
 }
 
-pub struct Acceptor(AsyncFd<Socket>);
+/// The socket closes when the last clone is dropped.
+#[derive(Clone)]
+pub struct Acceptor(Arc<AsyncFd<Socket>>);
 
 impl Acceptor {
-    pub fn new(socket: &Socket) -> io::Result<Self> {
-        system::register(socket.try_clone()?, Interest::READABLE).map(Self)
+    pub fn new(socket: Socket) -> io::Result<Self> {
+        Ok(Self(system::register(socket, Interest::READABLE)?.into()))
+    }
+
+    pub fn socket(&self) -> &Socket {
+        self.0.get_ref()
     }
 
     /// The next client. Cancelling it loses none.

@@ -1,17 +1,18 @@
 //! The directions of a connection, and the ways in which it ends. The names are metric labels.
 
 use enum_map::Enum;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 /// Which way bytes go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Direction {
     ToBackend,
     ToClient,
 }
 
-/// Why a connection ended. On the relay, all but `Finished` end in a reset.
+/// Why a connection ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Closed {

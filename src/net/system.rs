@@ -1,4 +1,4 @@
-//! What differs between operating systems, and the crate's only `unsafe`.
+//! What differs between operating systems, for sockets.
 
 use std::io;
 
@@ -65,12 +65,20 @@ mod imp {
         socket.try_io(Interest::PRIORITY, |_| Ok(())).is_ok()
     }
 
-    #[expect(unsafe_code, reason = "no crate wraps this ioctl")]
     pub fn unacknowledged_bytes(socket: &Socket) -> io::Result<usize> {
+        queued_bytes(socket, libc::TIOCOUTQ)
+    }
+
+    pub fn unsent_bytes(socket: &Socket) -> io::Result<usize> {
+        queued_bytes(socket, libc::SIOCOUTQNSD as _)
+    }
+
+    #[expect(unsafe_code, reason = "no crate wraps these ioctls")]
+    fn queued_bytes(socket: &Socket, request: libc::Ioctl) -> io::Result<usize> {
         let mut bytes: libc::c_int = 0;
-        // SAFETY: the descriptor is open while `socket` is borrowed, and this request writes exactly
+        // SAFETY: the descriptor is open while `socket` is borrowed, and both requests write exactly
         // one `int` through the pointer, which is to a live local.
-        match unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut bytes) } {
+        match unsafe { libc::ioctl(socket.as_raw_fd(), request, &raw mut bytes) } {
             0 => Ok(bytes as usize),
             _ => Err(io::Error::last_os_error()),
         }
@@ -98,6 +106,12 @@ mod imp {
     /// For a listening socket, Linux reports the length of its queue in this field.
     pub fn queue_length(listener: &Socket) -> Option<u32> {
         Some(tcp_info(listener)?.tcpi_unacked)
+    }
+
+    pub fn since_last_send(socket: &Socket) -> Option<Duration> {
+        Some(Duration::from_millis(
+            tcp_info(socket)?.tcpi_last_data_sent.into(),
+        ))
     }
 
     /// How long the peer has been silent, if it is leaving retransmissions or window probes unanswered.
@@ -148,6 +162,15 @@ mod imp {
 
     pub fn queue_length(_: &Socket) -> Option<u32> {
         None
+    }
+
+    pub fn since_last_send(_: &Socket) -> Option<std::time::Duration> {
+        None
+    }
+
+    /// Here they cannot be told from those that await an acknowledgement.
+    pub fn unsent_bytes(socket: &Socket) -> io::Result<usize> {
+        unacknowledged_bytes(socket)
     }
 
     /// Here such a peer is left to the kernel's limit on retransmissions.

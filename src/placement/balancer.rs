@@ -145,6 +145,17 @@ impl Balancer {
         })
     }
 
+    /// Counts a connection that is open already: to the member with an index, or to the removed
+    /// backend with a name.
+    #[doc(hidden)]
+    pub fn adopt(&mut self, key: KeyHash, backend: Result<usize, &str>, overflowed: bool) -> Lease {
+        let position = backend.unwrap_or_else(|name| self.fleet.removed_position(name));
+        self.count(position, 1);
+        let backend = self.fleet.backends[position].id;
+        self.keys.open(key, overflowed.then_some(backend));
+        Lease { key, backend }
+    }
+
     /// Ends the count of a connection.
     pub fn release(&mut self, lease: Lease) {
         if let Some(position) = self.fleet.position(lease.backend) {

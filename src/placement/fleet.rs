@@ -172,6 +172,24 @@ impl Fleet {
         self.removed_names.push(name.into());
     }
 
+    /// Where the removed backend with this name is in `backends`. It is added if it is not there.
+    pub fn removed_position(&mut self, name: &str) -> usize {
+        if let Some(removed) = self.removed_names.iter().position(|known| known == name) {
+            return self.members + removed;
+        }
+        self.last_id += 1;
+        let backend = BackendLoad {
+            id: BackendId(NonZeroU64::MIN.saturating_add(self.last_id)),
+            active: 0,
+            condition: Condition::default(),
+            full_weight: 0.0,
+            units: 0,
+            tried_in: 0,
+        };
+        self.keep_removed(name, &backend);
+        self.backends.len() - 1
+    }
+
     pub fn name<'a>(&'a self, ranking: &'a Ranking, position: usize) -> &'a str {
         match position.checked_sub(self.members) {
             None => &ranking.members()[position].name,

@@ -61,6 +61,35 @@ impl Pool {
         }
         Ok((assignment, Arc::clone(backend.addresses)))
     }
+
+    /// Counts a connection that an earlier process made, whatever the backend's limits and even if it
+    /// has left the pool. Members must not be changing meanwhile.
+    pub fn adopt(self: &Arc<Self>, key: &KeyLabel, name: &str, placement: Placement) -> Assignment {
+        let view = self.view();
+        let member = view.find(name);
+        let lease = self.with_counts(|counts| {
+            counts.connections += 1;
+            let (index, overflowed) = (member.map(|it| it.index), placement == Placement::Overflow);
+            counts
+                .balancer
+                .adopt(key.hash, index.ok_or(name), overflowed)
+        });
+        if let Some(text) = &key.plain {
+            self.shown_keys.add(key.hash, text);
+        }
+        Assignment {
+            pool: Arc::clone(self),
+            backend: match member {
+                Some(member) => Arc::clone(member.live),
+                None => Arc::new(LiveBackend::new(name, self.context.workers)),
+            },
+            placement,
+            lease: Some(lease),
+            away: false,
+            home: NO_HOME,
+            key_is_shown: key.plain.is_some(),
+        }
+    }
 }
 
 impl Assignment {

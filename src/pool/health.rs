@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::config;
 use crate::placement::slow_start_ramp;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Health {
     pub up: bool,
     /// Probes in a row that disagree with `up`.
@@ -47,8 +49,8 @@ impl Health {
 #[derive(Clone, Copy, Debug)]
 pub struct Ramp {
     pub level: f64,
-    from: f64,
-    since: Instant,
+    pub from: f64,
+    pub since: Instant,
 }
 
 impl Ramp {

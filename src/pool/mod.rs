@@ -15,6 +15,7 @@ mod health;
 mod install;
 mod passive;
 mod probe;
+mod saved;
 mod shown_keys;
 mod snapshot;
 #[allow(dead_code, unused_imports)]
@@ -32,6 +33,7 @@ use tokio::sync::Semaphore;
 pub use assignment::Assignment;
 pub use backend::LiveBackend;
 pub use caller::{CallError, Caller};
+pub use saved::SavedPool;
 pub use snapshot::{BackendSnapshot, HotKey, Snapshot};
 pub use view::{Addresses, HomeCheck, View};
 

@@ -5,10 +5,12 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use socket2::Socket;
 use tokio::task::spawn_local;
 
 use super::connect::{Reached, local_error, reach_backend};
+use super::frozen::{Frozen, State};
 use super::greet::{Greeting, read_greeting};
 use super::record::{ConnectionRecord, Outcome};
 use super::routed::Routed;
@@ -31,45 +33,105 @@ pub struct Identified {
     pub view: Arc<View>,
 }
 
-/// Serves a client. However it ends, both sockets are reset unless both streams were whole.
+/// How far a client has got, while it has no backend.
+#[derive(Serialize, Deserialize)]
+pub enum Opening {
+    /// It has sent these bytes, which do not hold its whole key.
+    Greeting(#[serde(with = "serde_bytes")] Vec<u8>),
+    Identified(Greeting),
+}
+
+/// A client's socket and how far it has got. A new client is only the first, so that its task is small.
+pub trait Arrival {
+    fn into_parts(self) -> (Socket, Opening);
+}
+
+impl Arrival for Socket {
+    fn into_parts(self) -> (Socket, Opening) {
+        (self, Opening::Greeting(Vec::new()))
+    }
+}
+
+impl Arrival for (Socket, Opening) {
+    fn into_parts(self) -> Self {
+        self
+    }
+}
+
+/// Serves a client. If its task is dropped, both sockets are reset.
 // An `async fn` would keep a second copy of `record` in every connection's task.
 #[expect(clippy::manual_async_fn)]
 pub fn serve(
     worker: Rc<WorkerState>,
     mut record: ConnectionRecord,
-    socket: Socket,
+    client: impl Arrival,
 ) -> impl Future<Output = ()> {
     async move {
         // Boxed, so that an idle connection does not pay for the state of its opening.
-        let mut session = match Box::pin(open(worker, &mut record, socket)).await {
+        let mut session = match Box::pin(open(&worker, &mut record, client.into_parts())).await {
             Ok(Opened::Relayed(session)) => session,
             // A task of its own keeps its state out of every relayed connection's.
             Ok(Opened::Routed(routed)) => return drop(spawn_local(routed.serve(record))),
+            Ok(Opened::Interrupted(client, opening)) => {
+                let frozen = Frozen {
+                    record,
+                    state: State::Opening(opening),
+                    sockets: vec![client.into_socket().into()],
+                };
+                return frozen.deposit(&worker);
+            }
             Err(reason) => return record.ends_as(Outcome::Rejected(reason)),
         };
         let closed = poll_fn(|cx| session.poll(cx, &mut record)).await;
-        session.end(closed, &mut record);
+        session.stop(closed, record, None);
     }
 }
 
 enum Opened {
     Relayed(Session),
     Routed(Routed),
+    /// By an order from the server. No backend has been sent anything.
+    Interrupted(Endpoint, Opening),
 }
 
 async fn open(
-    worker: Rc<WorkerState>,
+    worker: &Rc<WorkerState>,
     record: &mut ConnectionRecord,
-    socket: Socket,
+    (socket, opening): (Socket, Opening),
 ) -> Result<Opened, Rejected> {
-    let identified = identify(&worker, record, socket).await?;
-    let routing = identified.view.settings.routing;
+    let client = Endpoint::new(socket).map_err(|error| local_error(Operation::Accept, &error))?;
+    let greeting = match opening {
+        Opening::Identified(greeting) => greeting,
+        Opening::Greeting(mut received) => {
+            let settings = Arc::clone(&record.listener.route.load().settings);
+            let reading = read_greeting(record, worker, &client, &settings, &mut received);
+            match worker.orders.unless_interrupted(reading).await {
+                None => return Ok(Opened::Interrupted(client, Opening::Greeting(received))),
+                Some(Ok(greeting)) => {
+                    record.identify(&greeting.key);
+                    greeting
+                }
+                // A load balancer could take a reset for a failed probe.
+                Some(Err(Rejected::NoData)) => {
+                    client.finish();
+                    return Err(Rejected::NoData);
+                }
+                Some(Err(reason)) => return Err(reason),
+            }
+        }
+    };
+    let (pool, view) = record.listener.current_pool();
+    let routing = view.settings.routing;
+    let identified = Identified {
+        client,
+        greeting,
+        pool,
+        view,
+    };
     match (routing, record.key.clone()) {
-        (None, Some(key)) => open_relay(worker, record, identified, &key)
-            .await
-            .map(Opened::Relayed),
+        (None, Some(key)) => open_relay(worker, record, identified, &key).await,
         (Some(routing), key) if routing.by_request == key.is_none() => {
-            Routed::start(worker, record, identified, routing.protocol)
+            Routed::start(Rc::clone(worker), record, identified, routing.protocol)
                 .map(Opened::Routed)
                 .ok_or(Rejected::NoBackend)
         }
@@ -78,35 +140,9 @@ async fn open(
     }
 }
 
-async fn identify(
-    worker: &WorkerState,
-    record: &mut ConnectionRecord,
-    socket: Socket,
-) -> Result<Identified, Rejected> {
-    let client = Endpoint::new(socket).map_err(|error| local_error(Operation::Accept, &error))?;
-    let settings = Arc::clone(&record.listener.route.load().settings);
-    let greeting = match read_greeting(record, worker, &client, &settings).await {
-        Ok(greeting) => greeting,
-        // A load balancer could take a reset for a failed probe.
-        Err(Rejected::NoData) => {
-            client.finish();
-            return Err(Rejected::NoData);
-        }
-        Err(reason) => return Err(reason),
-    };
-    record.identify(&greeting.key);
-    let (pool, view) = record.listener.current_pool();
-    Ok(Identified {
-        client,
-        greeting,
-        pool,
-        view,
-    })
-}
-
 /// Chooses and dials a backend, and sends it what the client has sent so far.
 async fn open_relay(
-    worker: Rc<WorkerState>,
+    worker: &Rc<WorkerState>,
     record: &mut ConnectionRecord,
     Identified {
         client,
@@ -115,15 +151,19 @@ async fn open_relay(
         view,
     }: Identified,
     key: &KeyLabel,
-) -> Result<Session, Rejected> {
+) -> Result<Opened, Rejected> {
     let (preamble, timeouts) = (view.settings.preamble, &view.settings.timeouts);
-    let addresses = match greeting.addresses {
+    let addresses = match greeting.addresses() {
         None if preamble.proxy_protocol => own_addresses(record, &client),
         reported => reported,
     };
     let first_bytes = preamble.before(greeting.payload(), &greeting.key, addresses);
-    let Reached { assignment, dialed } =
-        reach_backend(&pool, key, &first_bytes, timeouts, &worker.spares).await?;
+    // A dial that is still waiting has sent nothing, so it can be made again.
+    let reaching = reach_backend(&pool, key, &first_bytes, timeouts, &worker.spares);
+    let Some(reached) = worker.orders.unless_interrupted(reaching).await else {
+        return Ok(Opened::Interrupted(client, Opening::Identified(greeting)));
+    };
+    let Reached { assignment, dialed } = reached?;
 
     let connected = Connected {
         client,
@@ -134,10 +174,13 @@ async fn open_relay(
         settings: Arc::clone(&view.settings),
     };
     // The view is from before the pick, so a change at any time after the pick is noticed.
-    let subscription = Subscription::new(worker, pool, view.homes_generation);
-    let session = Session::start(connected, subscription, record);
+    let subscription = Subscription::new(Rc::clone(worker), pool, view.homes_generation);
+    let mut session = Session::start(connected, subscription, record);
     record.count(Direction::ToBackend, dialed.sent_bytes as u64);
-    Ok(session)
+    if !greeting.payload().is_empty() {
+        session.note_request();
+    }
+    Ok(Opened::Relayed(session))
 }
 
 fn own_addresses(record: &ConnectionRecord, client: &Endpoint) -> Option<Addresses> {

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::task::Poll;
 
+use serde::{Deserialize, Serialize};
+
 use super::record::ConnectionRecord;
 use super::worker::WorkerState;
 use crate::config;
@@ -16,9 +18,13 @@ use crate::telemetry::outcome::Rejected;
 /// Enough for a header and a typical first request, which then goes out with the connect.
 const READ_BYTES: usize = 4096;
 
+#[derive(Serialize, Deserialize)]
 pub struct Greeting {
+    #[serde(with = "serde_bytes")]
     pub key: Vec<u8>,
-    pub addresses: Option<Addresses>,
+    /// The source and the destination in a trusted peer's PROXY header.
+    reported: Option<(SocketAddr, SocketAddr)>,
+    #[serde(with = "serde_bytes")]
     received: Vec<u8>,
     payload_at: usize,
 }
@@ -26,7 +32,14 @@ pub struct Greeting {
 impl Greeting {
     /// What was read beyond the header.
     pub fn payload(&self) -> &[u8] {
-        &self.received[self.payload_at..]
+        self.received.get(self.payload_at..).unwrap_or_default()
+    }
+
+    pub fn addresses(&self) -> Option<Addresses> {
+        (self.reported).map(|(source, destination)| Addresses {
+            source,
+            destination,
+        })
     }
 }
 
@@ -46,14 +59,16 @@ enum Failure {
     NoData,
 }
 
-/// Reads the greeting under one deadline, and applies the allow list.
+/// Reads the greeting under one deadline, and applies the allow list. `received` is what has been
+/// read so far, and still is if the call is cancelled.
 pub async fn read_greeting(
     record: &mut ConnectionRecord,
     worker: &WorkerState,
     client: &Endpoint,
     settings: &config::Listener,
+    received: &mut Vec<u8>,
 ) -> Result<Greeting, Rejected> {
-    let failure = match read_and_check(record, worker, client, settings).await {
+    let failure = match read_and_check(record, worker, client, settings, received).await {
         Ok(greeting) => return Ok(greeting),
         Err(failure) => failure,
     };
@@ -84,6 +99,7 @@ async fn read_and_check(
     worker: &WorkerState,
     client: &Endpoint,
     settings: &config::Listener,
+    received: &mut Vec<u8>,
 ) -> Result<Greeting, Failure> {
     let check = |client: SocketAddr| {
         settings
@@ -95,7 +111,7 @@ async fn read_and_check(
         settings,
         peer: record.client,
         proxied: settings.trusts(record.client.ip()),
-        received: Vec::new(),
+        received,
     };
     if !reader.proxied {
         check(record.client)?;
@@ -107,12 +123,12 @@ async fn read_and_check(
         _ => tokio::select! {
             biased;
             result = reader.read_rest(worker, client) => result,
-            () = tokio::time::sleep(settings.header_timeout) => Err(Failure::TimedOut),
+            () = tokio::time::sleep_until((record.began + settings.header_timeout).into()) => Err(Failure::TimedOut),
             () = record.proxy.limiter.eviction() => Err(Failure::Evicted),
         },
     };
     let reported = match &result {
-        Ok(greeting) => greeting.addresses,
+        Ok(greeting) => greeting.addresses(),
         // The client at fault is the one to log, and not the balancer before it.
         Err(_) => reader.proxy_header().and_then(|(addresses, _)| addresses),
     };
@@ -127,7 +143,7 @@ struct Reader<'a> {
     settings: &'a config::Listener,
     peer: SocketAddr,
     proxied: bool,
-    received: Vec<u8>,
+    received: &'a mut Vec<u8>,
 }
 
 impl Reader<'_> {
@@ -164,21 +180,23 @@ impl Reader<'_> {
             Err(_) => return Some(Err(self.hung_up())),
         };
         self.received.extend_from_slice(bytes);
-        match key::greeting(&self.settings.key, self.peer, self.proxied, &self.received) {
+        match key::greeting(&self.settings.key, self.peer, self.proxied, self.received) {
             Ok(None) => closed.then(|| Err(self.hung_up())),
             Err(invalid) => Some(Err(invalid.into())),
             Ok(Some(greeting)) => Some(Ok(Greeting {
                 payload_at: self.received.len() - greeting.payload.len(),
-                addresses: greeting.addresses,
+                reported: greeting
+                    .addresses
+                    .map(|ends| (ends.source, ends.destination)),
                 key: greeting.key.into_owned(),
-                received: std::mem::take(&mut self.received),
+                received: std::mem::take(self.received),
             })),
         }
     }
 
     /// The trusted peer's PROXY header, if it has come whole.
     fn proxy_header(&self) -> Option<proxy_protocol::Parsed<'_>> {
-        let parsed = self.proxied.then(|| proxy_protocol::parse(&self.received));
+        let parsed = self.proxied.then(|| proxy_protocol::parse(self.received));
         parsed?.ok()?
     }
 

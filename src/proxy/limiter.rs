@@ -97,6 +97,13 @@ impl ConnectionLimiter {
         }
     }
 
+    /// The same at once, for a client that this process has already and cannot leave in a queue.
+    pub(super) fn enter_regardless(&self) {
+        let counts = &mut self.state.lock().counts;
+        counts.open += 1;
+        counts.waiting += 1;
+    }
+
     pub(super) fn stop_waiting(&self) {
         self.update(|state| state.counts.waiting -= 1);
     }

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -49,6 +48,12 @@ impl Listener {
         }
     }
 
+    /// Serves a client even if that passes `max_connections`.
+    pub fn serve_regardless(self: &Arc<Self>, proxy: &Arc<Proxy>, client: Accepted) {
+        proxy.limiter.enter_regardless();
+        dispatch(proxy, self, client);
+    }
+
     fn count_unserved(&self, clients: u64) {
         if clients > 0 {
             self.rejected.add(Rejected::Shutdown, clients);
@@ -72,20 +77,27 @@ pub struct Route {
 pub enum Stop {
     /// They are served if there is room, since closing the socket would reset them.
     Close,
-    /// They are left to the process that now has the socket.
+    /// They stay in the queue, for whoever accepts on the socket next.
     HandOver,
 }
 
-/// Runs on the first worker until told to stop.
+/// A client's socket and address.
+pub type Accepted = (Socket, SocketAddr);
+
+/// Runs on the first worker until told to stop. After [`Stop::HandOver`] it returns the client that it
+/// had accepted and found no place for, which is the `first` of the next run.
 pub async fn accept_clients(
     proxy: Arc<Proxy>,
     listener: Arc<Listener>,
     acceptor: Acceptor,
+    first: Option<Accepted>,
     mut stop: oneshot::Receiver<Stop>,
-) {
+) -> Option<Accepted> {
     let queued = || std::iter::from_fn(|| acceptor.try_accept().ok()).take(MAX_SWEPT);
     // Clients that queued on systemd's socket before we had it have inherited none of our options.
-    let mut early = queued()
+    let mut early = first
+        .into_iter()
+        .chain(queued())
         .inspect(|client| _ = net::prepare_for_relay(&client.0))
         .fuse();
     let mut options = ClientOptions::default();
@@ -125,15 +137,13 @@ pub async fn accept_clients(
         let unserved = acceptor.queue_length() + u64::from(held.client.take().is_some());
         listener.count_unserved(unserved);
     }
-    drop(acceptor);
-    // A client that has been accepted cannot be handed over.
-    held.serve(&proxy).await;
+    held.client.take_if(|_| stop == Ok(Stop::HandOver))
 }
 
 /// A client that has been accepted and waits for a place. It is counted if it never gets one.
 struct Held<'a> {
     listener: &'a Arc<Listener>,
-    client: Option<(Socket, SocketAddr)>,
+    client: Option<Accepted>,
 }
 
 impl Held<'_> {
@@ -155,16 +165,7 @@ impl Drop for Held<'_> {
 }
 
 /// Starts serving a client that has a place at the limiter.
-fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): (Socket, SocketAddr)) {
-    // Connections live long and never move, so each goes to the worker that has the fewest. A tie
-    // goes to the first, which is this thread.
-    if let Some(worker) = proxy
-        .workers
-        .iter()
-        .min_by_key(|worker| worker.connections.load(Relaxed))
-    {
-        let (proxy, listener) = (Arc::clone(proxy), Arc::clone(listener));
-        let record = ConnectionRecord::begin(proxy, worker.index, listener, canonical(peer));
-        worker.serve(record, socket);
-    }
+fn dispatch(proxy: &Arc<Proxy>, listener: &Arc<Listener>, (socket, peer): Accepted) {
+    let record = ConnectionRecord::begin(Arc::clone(proxy), Arc::clone(listener), canonical(peer));
+    proxy.workers[record.worker().index].serve(record, socket);
 }

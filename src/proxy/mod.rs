@@ -2,11 +2,15 @@
 
 mod connect;
 mod connection;
+mod freeze;
+mod frozen;
 mod greet;
 mod limiter;
 mod listener;
+mod order;
 mod record;
 mod routed;
+mod saved;
 mod session;
 mod subscription;
 mod timers;
@@ -16,9 +20,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use parking_lot::Mutex;
 
+pub use frozen::{Frozen, Thaw};
 pub use limiter::ConnectionLimiter;
-pub use listener::{Listener, Route, Stop, accept_clients};
+pub use listener::{Accepted, Listener, Route, Stop, accept_clients};
+pub use saved::{Restorer, SavedConnection};
 pub use worker::{Worker, WorkerLimits, Workers};
 
 use crate::pool::{Pool, PoolContext};
@@ -36,6 +43,10 @@ pub struct Proxy {
     pub access_log: ArcSwapOption<AccessLog>,
     pub show_keys: AtomicBool,
     pub draining: AtomicBool,
+    /// Where connections wait while they are being frozen. `None` at any other time.
+    frozen: Mutex<Option<Vec<Frozen>>>,
+    /// Each routed client that waits for replies before it can be frozen holds a clone.
+    settling: Arc<()>,
 }
 
 /// The listeners and pools of the configuration in force.
@@ -73,6 +84,8 @@ impl Proxy {
             access_log: ArcSwapOption::empty(),
             show_keys: AtomicBool::new(false),
             draining: AtomicBool::new(false),
+            frozen: Mutex::default(),
+            settling: Arc::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::{Listener, Proxy};
+use super::{Listener, Proxy, Worker};
 use crate::net::{Closed, Direction};
 use crate::placement::KeyHash;
 use crate::pool::Assignment;
@@ -24,11 +24,11 @@ pub struct ConnectionRecord {
     pub assignment: Option<Assignment>,
     /// `None` until it has been read, and for a client that is routed by request.
     pub key: Option<KeyLabel>,
-    is_waiting: bool,
+    pub(super) is_waiting: bool,
     outcome: Outcome,
-    moved: Moved,
+    pub(super) moved: Moved,
     worker: u16,
-    began: Instant,
+    pub(super) began: Instant,
 }
 
 #[derive(Clone, Copy)]
@@ -38,13 +38,13 @@ pub enum Outcome {
 }
 
 impl ConnectionRecord {
-    /// Takes over a place that the limiter has given.
-    pub fn begin(
-        proxy: Arc<Proxy>,
-        worker: usize,
-        listener: Arc<Listener>,
-        client: SocketAddr,
-    ) -> Self {
+    /// Takes over a place that the limiter has given, and chooses the connection's worker.
+    pub fn begin(proxy: Arc<Proxy>, listener: Arc<Listener>, client: SocketAddr) -> Self {
+        // Connections live long and never move, so each goes to the worker that has the fewest. A tie
+        // goes to the first, which is the one that accepts.
+        let workers = proxy.workers.iter();
+        let least_busy = workers.min_by_key(|worker| worker.connections.load(Relaxed));
+        let worker = least_busy.map_or(0, |worker| worker.index);
         proxy.workers[worker].connections.fetch_add(1, Relaxed);
         Self {
             proxy,
@@ -59,6 +59,10 @@ impl ConnectionRecord {
             worker: worker as u16,
             began: Instant::now(),
         }
+    }
+
+    pub fn worker(&self) -> &Arc<Worker> {
+        &self.proxy.workers[usize::from(self.worker)]
     }
 
     /// Ends the wait for the key. Its bytes are kept only if they are to be shown.
@@ -142,8 +146,7 @@ impl Drop for ConnectionRecord {
             self.log(log);
         }
         self.assignment = None;
-        let worker = &self.proxy.workers[usize::from(self.worker)];
-        worker.connections.fetch_sub(1, Relaxed);
+        self.worker().connections.fetch_sub(1, Relaxed);
         self.proxy.limiter.leave(self.is_waiting);
     }
 }

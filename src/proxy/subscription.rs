@@ -130,6 +130,11 @@ impl Subscribers {
         wakers
     }
 
+    pub(super) fn wake_all(&self) {
+        let wakers = self.0.values().flat_map(|subscribers| &subscribers.wakers);
+        wakers.for_each(|(_, waker)| waker.wake_by_ref());
+    }
+
     /// Lets a retired pool be freed once its last connection has ended.
     pub(super) fn forget_unused_pools(&mut self) {
         self.0

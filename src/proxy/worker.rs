@@ -16,6 +16,8 @@ use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
 use super::connection;
+use super::frozen::{Frozen, Thaw};
+use super::order::{Order, Orders};
 use super::record::ConnectionRecord;
 use super::subscription::{Subscribers, wake_in_batches};
 use crate::config::RelayPath;
@@ -48,6 +50,7 @@ pub struct WorkerState {
     pub spares: Spares,
     pub subscribers: RefCell<Subscribers>,
     pub routers: Routers,
+    pub orders: Orders,
 }
 
 /// The most descriptors of each kind that one worker keeps.
@@ -60,6 +63,9 @@ pub struct WorkerLimits {
 enum Message {
     Client(ConnectionRecord, Socket),
     Review,
+    Drain,
+    Order(Order),
+    Thaw(Box<Frozen>, Thaw),
 }
 
 impl Worker {
@@ -71,6 +77,18 @@ impl Worker {
     /// Wakes this worker's connections to the pools whose homes may have changed.
     pub(super) fn review(&self) {
         self.deliver(Message::Review);
+    }
+
+    pub(super) fn drain(&self) {
+        self.deliver(Message::Drain);
+    }
+
+    pub(super) fn order(&self, order: Order) {
+        self.deliver(Message::Order(order));
+    }
+
+    pub(super) fn thaw(&self, frozen: Frozen, how: Thaw) {
+        self.deliver(Message::Thaw(Box::new(frozen), how));
     }
 
     fn deliver(&self, message: Message) {
@@ -91,6 +109,12 @@ impl WorkerState {
             Message::Review => {
                 spawn_local(wake_in_batches(self.subscribers.borrow_mut().outdated()));
             }
+            Message::Drain => self.routers.drain(),
+            Message::Order(order) => {
+                self.orders.set(order);
+                self.subscribers.borrow().wake_all();
+            }
+            Message::Thaw(frozen, how) => frozen.thaw_on(self, how),
         }
     }
 
@@ -142,6 +166,7 @@ impl Workers {
                 spares: Spares::new(limits.spares),
                 subscribers: RefCell::default(),
                 routers: Routers::new(index, usage),
+                orders: Orders::default(),
             });
             runtime.spawn_local(state.run(messages));
             let _ = report.send(Ok(Arc::new(Worker {

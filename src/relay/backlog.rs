@@ -36,6 +36,18 @@ impl Backlog {
         }
     }
 
+    /// The bytes that have not been sent.
+    pub fn into_bytes(self, scratch: &mut Scratch) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Bytes { bytes, sent } => Ok(bytes[sent..].into()),
+            Self::Pipe(mut pipe) => {
+                let bytes = pipe.take_bytes(usize::MAX)?;
+                scratch.put_pipe(pipe);
+                Ok(bytes.unwrap_or_default().into())
+            }
+        }
+    }
+
     /// Moves the bytes from a pipe to memory, if they are few enough, and frees the pipe for others.
     pub fn give_back_pipe(&mut self, scratch: &mut Scratch) -> io::Result<()> {
         if let Self::Pipe(pipe) = self

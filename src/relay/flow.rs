@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
+use serde::{Deserialize, Serialize};
+
 use super::Scratch;
 use super::backlog::Backlog;
 use super::scratch::BUFFER_BYTES;
@@ -16,7 +18,7 @@ const STREAM_CREDIT: u8 = 3;
 /// How much one flow moves before the worker's other connections get their turn.
 const TURN_BYTES: usize = 256 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
     Open,
     Ended,
@@ -43,6 +45,13 @@ pub struct Flow {
     stream_credit: u8,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct SavedFlow {
+    #[serde(with = "serde_bytes")]
+    backlog: Vec<u8>,
+    source: Source,
+}
+
 impl Flow {
     pub fn new(unsent: &[u8]) -> Self {
         Self {
@@ -51,6 +60,25 @@ impl Flow {
             blocked: false,
             stream_credit: 0,
         }
+    }
+
+    pub fn save(self, scratch: &mut Scratch) -> io::Result<SavedFlow> {
+        let backlog = self.backlog.map(|backlog| backlog.into_bytes(scratch));
+        Ok(SavedFlow {
+            backlog: backlog.transpose()?.unwrap_or_default(),
+            source: self.source,
+        })
+    }
+
+    pub fn restore(saved: SavedFlow) -> Self {
+        Self {
+            source: saved.source,
+            ..Self::new(&saved.backlog)
+        }
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.is_some()
     }
 
     pub fn source(&self) -> Source {

@@ -7,6 +7,7 @@ mod backlog;
 mod flow;
 #[cfg_attr(not(target_os = "linux"), path = "no_pipe.rs")]
 mod pipe;
+mod saved;
 mod scratch;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use enum_map::{EnumMap, enum_map};
 
+pub use saved::SavedRelay;
 pub use scratch::{PipeCounts, Scratch};
 
 use crate::net::{Closed, Direction, Endpoint};
@@ -203,6 +205,14 @@ impl Relay {
     /// Whether the backend failed, or ended its stream before the client did.
     pub fn backend_hung_up(&self) -> bool {
         [self.failed, self.stopped_first].contains(&Some(Direction::ToClient))
+    }
+
+    /// Whether nothing is on its way in either direction, and the client could still send a request.
+    pub fn is_quiet(&self) -> bool {
+        self.failed.is_none()
+            && self.flows[Direction::ToBackend].is_reading()
+            && !self.flows[Direction::ToClient].has_backlog()
+            && !(self.sources.values()).any(|end| end.has_unread_bytes() || end.is_backed_up())
     }
 
     pub fn phase(&self) -> Phase {

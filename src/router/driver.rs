@@ -65,7 +65,6 @@ impl Routers {
     }
 
     /// From now on, each client is closed when it is next between requests.
-    #[expect(dead_code)]
     pub fn drain(&self) {
         self.is_draining.set(true);
         for router in self.by_pool.borrow().values().filter_map(Weak::upgrade) {

@@ -12,7 +12,7 @@ mod saved;
 mod seen;
 mod takeover;
 
-pub use self::core::{Placement, Status, Usage};
+pub use self::core::{LinkPermit, Placement, Status, Usage};
 pub use client::{Parted, RoutedClient};
 pub use driver::Routers;
 pub use saved::SavedClient;

@@ -17,7 +17,9 @@ use crate::protocol::{ByteQueue, Identity, SavedSession, Session};
 pub struct SavedClient {
     session: SavedSession,
     identity: Identity,
+    #[serde(with = "serde_bytes")]
     input: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     output: Vec<u8>,
     is_closing: bool,
     links: Vec<SavedLink>,

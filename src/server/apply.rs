@@ -7,28 +7,11 @@ use super::listeners::Opened;
 use super::lookups::Purpose;
 use super::port::Inherited;
 use super::{Server, ServerError};
-use crate::config::{Config, Listener, Pool};
+use crate::config::{Config, Listener};
 use crate::discovery::{Answers, Scope};
-use crate::placement::Mode;
 use crate::telemetry::access::AccessLog;
 use crate::telemetry::outcome::Reload;
 use crate::telemetry::process::COUNTERS;
-
-/// Why the configuration is loaded again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ReloadCause {
-    Operator,
-    /// The process that replaced this one has loaded it.
-    Successor,
-}
-
-/// Whether the process may go on.
-#[must_use]
-#[derive(PartialEq, Eq)]
-pub enum Next {
-    Continue,
-    Exit,
-}
 
 impl Server {
     /// Puts the first configuration in force, once each of its names has resolved or failed.
@@ -39,35 +22,27 @@ impl Server {
         let opened = self.open_ports(&config, inherited)?;
         let answers = self.round(&config, Scope::Unknown).run().await;
         self.apply(config, access_log, opened, answers);
+        self.accept();
         Ok(())
     }
 
     /// Loads the file. If it has new names, the reload ends when their look-ups do.
-    pub(super) fn begin_reload(&mut self, mut cause: ReloadCause) -> Next {
-        // This reload replaces one that is still waiting, and must do what that one was for.
-        if self.lookups.cancel_reload() == Some(ReloadCause::Successor) {
-            cause = ReloadCause::Successor;
-        }
+    pub(super) fn begin_reload(&mut self) {
+        self.lookups.cancel_reload();
         let config = match self.source.load() {
             Ok(config) => Arc::new(config),
-            Err(error) => return self.refuse_reload(&error.into(), cause),
+            Err(error) => return self.refuse_reload(&error.into()),
         };
         let round = self.round(&config, Scope::Unknown);
         if round.is_empty() {
-            return self.finish_reload(config, Answers::default(), cause);
+            return self.finish_reload(config, Answers::default());
         }
         // Log rotation does not wait for DNS.
         self.reopen_access_log();
-        self.lookups.start(round, Purpose::Reload(config, cause));
-        Next::Continue
+        self.lookups.start(round, Purpose::Reload(config));
     }
 
-    pub(super) fn finish_reload(
-        &mut self,
-        config: Arc<Config>,
-        answers: Answers,
-        cause: ReloadCause,
-    ) -> Next {
+    pub(super) fn finish_reload(&mut self, config: Arc<Config>, answers: Answers) {
         let open = || {
             let access_log = AccessLog::open(&config.log)?;
             Ok((
@@ -77,28 +52,19 @@ impl Server {
         };
         match open() {
             Ok((access_log, opened)) => self.apply(config, access_log, opened, answers),
-            Err(error) => return self.refuse_reload(&error, cause),
+            Err(error) => return self.refuse_reload(&error),
         }
+        self.accept();
         self.notify_predecessor();
         tracing::info!("reloaded");
         COUNTERS.reloaded(Reload::Success);
-        Next::Continue
     }
 
-    fn refuse_reload(&self, error: &ServerError, cause: ReloadCause) -> Next {
+    fn refuse_reload(&self, error: &ServerError) {
         tracing::error!("reload refused, the last good configuration stays: {error}");
         // Log rotation sends SIGHUP too, whatever state the file is in.
         self.reopen_access_log();
         COUNTERS.reloaded(Reload::Failure);
-        // Connections here could write to one home while the successor's read from another.
-        let is_pinned = |pool: &Arc<Pool>| pool.rules.mode == Mode::Pinned;
-        if cause == ReloadCause::Successor && self.config.pools.values().any(is_pinned) {
-            tracing::warn!(
-                "pinned pools cannot follow the new process; resetting open connections"
-            );
-            return Next::Exit;
-        }
-        Next::Continue
     }
 
     pub(super) fn reopen_access_log(&self) {
@@ -112,8 +78,8 @@ impl Server {
         }
     }
 
-    /// Cannot fail, since everything that can has been done.
-    fn apply(
+    /// Cannot fail, since everything that can has been done. New ports are not yet accepted on.
+    pub(super) fn apply(
         &mut self,
         config: Arc<Config>,
         access_log: Option<AccessLog>,
@@ -125,6 +91,7 @@ impl Server {
             tracing::warn!("{warning}");
         }
         self.config = config;
+        self.source.put_in_force();
         self.dns.update(answers, &self.config);
         let listeners = (self.config.listeners.iter())
             .map(|listener| (self.bound_address(listener, &opened), listener.pool.clone()));
@@ -135,9 +102,8 @@ impl Server {
 
     /// It differs from the configured one for port 0, and may for a socket from systemd.
     fn bound_address(&self, listener: &Listener, opened: &Opened) -> SocketAddr {
-        let new = opened.clients.get(&listener.address);
-        let old = || (self.ports.get(&listener.address)?.socket.local_addr().ok())?.as_socket();
-        (new.map(|bound| bound.address).or_else(old)).unwrap_or(listener.address)
+        let port = (opened.clients.get(&listener.address)).or(self.ports.get(&listener.address));
+        port.map_or(listener.address, |port| port.address)
     }
 
     fn warn_of_start_only_options(&self, new: &Config) {

@@ -11,12 +11,12 @@ const MOST: u64 = 1 << 20;
 /// For systems that cannot say how many are open.
 const USUALLY_OPEN: u64 = 16;
 const PER_WORKER: u64 = 4;
-/// The socket twice, and a client that has been accepted and waits for room.
-const PER_PORT: u64 = 3;
+/// The socket, and a client that has been accepted and waits for room.
+const PER_PORT: u64 = 2;
 /// Two record types, each asked of two servers.
 const PER_LOOKUP: u64 = 4;
-/// The configuration file, the access log twice over during a reload, and an upgrade's pipes.
-const OCCASIONAL: u64 = 6;
+/// The configuration file and the access log twice over during a reload, or an upgrade's state and pipes.
+pub const OCCASIONAL: u64 = 8;
 /// At 256 KiB each, half of what Linux lets an ordinary user's pipes hold.
 const MAX_PIPES: u64 = 128;
 
@@ -32,9 +32,10 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Raises the soft limit as far as it goes, and divides it.
-    pub fn plan(workers: usize) -> Self {
-        let open = open_descriptors().unwrap_or(USUALLY_OPEN);
+    /// Raises the soft limit as far as it goes, and divides it. Of the descriptors that are open,
+    /// `inherited` are ports and clients, which have their own part.
+    pub fn plan(workers: usize, inherited: u64) -> Self {
+        let open = open_descriptors().map_or(USUALLY_OPEN, |open| open.saturating_sub(inherited));
         Self::divide(raise_limit(), open, workers as u64)
     }
 

@@ -39,6 +39,12 @@ pub enum ServerError {
     AccessLog(#[from] OpenError),
     #[error("cannot use an inherited socket: {0}; pass only listening TCP sockets (Accept=no)")]
     Inherited(io::Error),
+    #[error("cannot take over from the last binary: {0}; start it again")]
+    Handover(io::Error),
+    #[error(
+        "this binary refuses the configuration in force; first reload one that both accept: {0}"
+    )]
+    InForce(ConfigError),
     #[error("cannot start: {0}; check the limits on descriptors and threads, or use fewer workers")]
     Resources(io::Error),
 }

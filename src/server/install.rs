@@ -12,13 +12,17 @@ use crate::pool::{Pool, PoolContext};
 use crate::proxy::{Proxy, Route, Topology, WorkerLimits, Workers};
 use crate::router::Usage;
 
-pub(super) fn start_workers(config: &Config) -> Result<(Proxy, Workers, Budget), ServerError> {
+/// `inherited` is how many of the open descriptors are ports and clients.
+pub(super) fn start_workers(
+    config: &Config,
+    inherited: u64,
+) -> Result<(Proxy, Workers, Budget), ServerError> {
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let count = config
         .process
         .workers
         .map_or_else(cores, |count| count as usize);
-    let budget = Budget::plan(count);
+    let budget = Budget::plan(count, inherited);
     let mut threads = Workers::default();
     let limits = WorkerLimits {
         pipes: budget.pipes_per_worker,
@@ -41,11 +45,7 @@ impl Server {
         self.proxy
             .usage
             .set_limits(&self.config.limits, max_links as usize);
-        // At the limit each listener holds one accepted client, which a new process cannot take over.
-        let held = self.listeners.len() as u64 * u64::from(self.acceptors.is_closed());
-        self.proxy
-            .limiter
-            .set_limits(max_open + held, max_waiting + held);
+        self.proxy.limiter.set_limits(max_open, max_waiting);
         self.proxy
             .show_keys
             .store(self.config.log.show_keys, Relaxed);

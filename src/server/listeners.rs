@@ -5,21 +5,22 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
 
-use super::port::{Bound, Inherited, Role};
+use super::port::{Inherited, Port, Role};
 use super::{Server, ServerError};
 use crate::admin;
 use crate::config::Config;
 use crate::pool::Pool;
-use crate::proxy::{Listener, Route, Stop, accept_clients};
+use crate::proxy::{Listener, Route, accept_clients};
 use crate::telemetry::Tally;
 
 /// The ports that are new in a configuration, bound and not yet in use.
 #[derive(Default)]
 pub struct Opened {
-    pub clients: BTreeMap<SocketAddr, Bound>,
-    pub admin: Option<(SocketAddr, Bound)>,
+    pub clients: BTreeMap<SocketAddr, Port>,
+    pub admin: Option<(SocketAddr, Port)>,
 }
 
 impl Server {
@@ -36,7 +37,7 @@ impl Server {
         for listener in &config.listeners {
             if !self.ports.contains_key(&listener.address) {
                 let place = (listener.address, &listener.location);
-                let bound = Bound::open(place, Role::Clients, inherited, self.accepting_runtime())?;
+                let bound = Port::open(place, Role::Clients, inherited, self.accepting_runtime())?;
                 opened.clients.insert(listener.address, bound);
             }
         }
@@ -47,7 +48,7 @@ impl Server {
                 .is_none_or(|(address, _)| *address != admin.address)
         {
             let place = (admin.address, &admin.location);
-            let bound = Bound::open(place, Role::Admin, inherited, &Handle::current())?;
+            let bound = Port::open(place, Role::Admin, inherited, &Handle::current())?;
             opened.admin = Some((admin.address, bound));
         }
         Ok(opened)
@@ -60,7 +61,7 @@ impl Server {
     pub(super) fn install_listeners(
         &mut self,
         pools: &BTreeMap<String, Arc<Pool>>,
-        mut new_ports: BTreeMap<SocketAddr, Bound>,
+        mut new_ports: BTreeMap<SocketAddr, Port>,
     ) -> Vec<Arc<Listener>> {
         let mut old = std::mem::take(&mut self.listeners);
         for settings in &Arc::clone(&self.config).listeners {
@@ -79,13 +80,13 @@ impl Server {
                 }
                 self.listeners.insert(settings.address, listener);
             } else if let Some(bound) = new_ports.remove(&settings.address) {
-                self.start_listener(route, bound);
+                self.add_listener(route, bound);
             }
         }
         for (address, listener) in old {
             tracing::info!(address = listener.name, "listener removed");
             if let Some(port) = self.ports.remove(&address) {
-                port.stop(Stop::Close);
+                port.close();
             }
         }
         let in_order = self
@@ -96,7 +97,7 @@ impl Server {
         in_order.cloned().collect()
     }
 
-    fn start_listener(&mut self, route: Arc<Route>, bound: Bound) {
+    fn add_listener(&mut self, route: Arc<Route>, bound: Port) {
         let address = route.settings.address;
         tracing::info!(address = %bound.address, pool = route.pool.name, key = route.settings.key.name(), "listening");
         let listener = Arc::new(Listener {
@@ -104,41 +105,68 @@ impl Server {
             route: ArcSwap::new(route),
             rejected: Tally::default(),
         });
-        let port = bound.serve(|acceptor, stop| {
-            let task = accept_clients(
-                Arc::clone(&self.proxy),
-                Arc::clone(&listener),
-                acceptor,
-                stop,
-            );
-            self.acceptors.spawn_on(task, self.accepting_runtime());
-        });
-        self.ports.insert(address, port);
+        self.ports.insert(address, bound);
         self.listeners.insert(address, listener);
     }
 
-    pub(super) fn install_admin(&mut self, new: Option<(SocketAddr, Bound)>) {
+    pub(super) fn install_admin(&mut self, new: Option<(SocketAddr, Port)>) {
         if new.is_some() || self.config.admin.is_none() {
             self.close_admin();
         }
         if let Some((address, bound)) = new {
             tracing::info!(address = %bound.address, "admin port listening");
-            let port = bound.serve(|acceptor, stop| {
-                let proxy = Arc::clone(&self.proxy);
-                self.admin_tasks.spawn(admin::serve(
-                    proxy,
-                    acceptor,
-                    stop,
-                    self.budget.admin_clients,
-                ));
-            });
-            self.admin = Some((address, port));
+            self.admin = Some((address, bound));
         }
+    }
+
+    /// In the configuration's order, and then the admin port.
+    pub(super) fn ports(&self) -> impl Iterator<Item = &Port> {
+        (self.config.listeners.iter())
+            .filter_map(|listener| self.ports.get(&listener.address))
+            .chain(self.admin.iter().map(|(_, port)| port))
+    }
+
+    /// Starts accepting on every port that is new or paused.
+    pub(super) fn accept(&mut self) {
+        let runtime = self.accepting_runtime().clone();
+        for (address, port) in &mut self.ports {
+            port.serve(|acceptor, held, stop| {
+                let (proxy, listener) = (
+                    Arc::clone(&self.proxy),
+                    Arc::clone(&self.listeners[address]),
+                );
+                let task = accept_clients(proxy, listener, acceptor, held, stop);
+                self.acceptors.spawn_on(task, &runtime)
+            });
+        }
+        if let Some((_, port)) = &mut self.admin {
+            port.serve(|acceptor, _, stop| {
+                let (proxy, max_clients) = (Arc::clone(&self.proxy), self.budget.admin_clients);
+                let task = admin::serve(proxy, acceptor, stop, max_clients);
+                self.admin_tasks.spawn(task.map(|()| None))
+            });
+        }
+    }
+
+    /// Leaves new clients in the kernel's queues. Answers on the admin port are finished first, and so
+    /// is the closing of any port that a reload has just removed.
+    pub(super) async fn pause_accepting(&mut self) {
+        if let Some((_, port)) = &mut self.admin {
+            port.pause();
+            port.paused().await;
+        }
+        self.ports.values_mut().for_each(Port::pause);
+        for port in self.ports.values_mut() {
+            port.paused().await;
+        }
+        self.acceptors.close();
+        self.acceptors.wait().await;
+        self.acceptors.reopen();
     }
 
     pub(super) fn close_admin(&mut self) {
         if let Some((_, port)) = self.admin.take() {
-            port.stop(Stop::Close);
+            port.close();
         }
     }
 }

@@ -7,14 +7,13 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use super::apply::{Next, ReloadCause};
 use crate::config::Config;
 use crate::discovery::{Answers, Round, Scope};
 
 pub enum Purpose {
     Refresh,
     /// This configuration waits for the names that are new in it.
-    Reload(Arc<Config>, ReloadCause),
+    Reload(Arc<Config>),
 }
 
 /// At most one round at a time.
@@ -41,13 +40,9 @@ impl Lookups {
         self.running = Some((AbortOnDropHandle::new(tokio::spawn(round.run())), purpose));
     }
 
-    /// Returns the cause of the reload that was waiting, if one was.
-    pub fn cancel_reload(&mut self) -> Option<ReloadCause> {
-        let &(_, Purpose::Reload(_, cause)) = self.running.as_ref()? else {
-            return None;
-        };
-        self.running = None;
-        Some(cause)
+    pub fn cancel_reload(&mut self) {
+        self.running
+            .take_if(|(_, purpose)| matches!(purpose, Purpose::Reload(_)));
     }
 
     pub async fn finished(&mut self) -> (Answers, Purpose) {
@@ -70,15 +65,14 @@ impl Server {
         self.lookups.start(round, Purpose::Refresh);
     }
 
-    pub(super) fn apply_answers(&mut self, answers: Answers, purpose: Purpose) -> Next {
-        if let Purpose::Reload(config, cause) = purpose {
-            return self.finish_reload(config, answers, cause);
+    pub(super) fn apply_answers(&mut self, answers: Answers, purpose: Purpose) {
+        if let Purpose::Reload(config) = purpose {
+            return self.finish_reload(config, answers);
         }
         let changed_pools = self.dns.update(answers, &self.config);
         if !changed_pools.is_empty() {
             self.install_members(&changed_pools);
         }
         self.lookups.refreshed = Instant::now();
-        Next::Continue
     }
 }

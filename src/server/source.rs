@@ -25,6 +25,9 @@ pub struct Source {
     /// The file as it was when last read, and when last looked at.
     loaded: Option<Stamp>,
     seen: Option<Stamp>,
+    /// The text that was last loaded, until it is put in force.
+    pending: Option<String>,
+    in_force: String,
 }
 
 enum Kind {
@@ -35,14 +38,14 @@ enum Kind {
 
 /// Follows links, so it changes when a Kubernetes ConfigMap swaps one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Stamp {
+pub(super) struct Stamp {
     identity: (u64, u64),
     size: u64,
     changed: (i64, i64),
 }
 
 impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         std::fs::metadata(path).ok().map(|file| Self {
             identity: (file.dev(), file.ino()),
             size: file.size(),
@@ -66,22 +69,65 @@ impl Source {
             overrides,
             loaded: None,
             seen: None,
+            pending: None,
+            in_force: String::new(),
         }
     }
 
     pub(super) fn load(&mut self) -> Result<Config, ConfigError> {
-        if let Kind::File(path) = &self.kind {
-            self.loaded = Stamp::of(path);
+        self.loaded = self.stamp();
+        let text = self.read()?;
+        let config = self.parse(&text)?;
+        self.pending = Some(text);
+        Ok(config)
+    }
+
+    /// Says that what was last loaded is now in force.
+    pub(super) fn put_in_force(&mut self) {
+        if let Some(text) = self.pending.take() {
+            self.in_force = text;
         }
-        self.peek()
+    }
+
+    pub(super) fn text_in_force(&self) -> &str {
+        &self.in_force
+    }
+
+    /// Takes over the text that was in force in the last binary.
+    pub(super) fn resume(&mut self, text: String) -> Result<Config, ConfigError> {
+        (self.loaded, self.in_force) = (self.stamp(), text);
+        self.parse(&self.in_force)
+    }
+
+    pub(super) fn differs_from_text_in_force(&self) -> bool {
+        !self.read().is_ok_and(|text| text == self.in_force)
     }
 
     /// Reads the configuration without recording that, so [`Self::has_changed`] is not affected.
     pub(super) fn peek(&self) -> Result<Config, ConfigError> {
-        let mut config = match &self.kind {
-            Kind::Flags(text) => Config::parse(text, Origin::Flags)?,
-            Kind::File(path) => Config::load(path)?,
+        self.parse(&self.read()?)
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        match &self.kind {
+            Kind::Flags(_) => None,
+            Kind::File(path) => Stamp::of(path),
+        }
+    }
+
+    fn read(&self) -> Result<String, ConfigError> {
+        match &self.kind {
+            Kind::Flags(text) => Ok(text.clone()),
+            Kind::File(path) => Config::read_file(path),
+        }
+    }
+
+    fn parse(&self, text: &str) -> Result<Config, ConfigError> {
+        let origin = match &self.kind {
+            Kind::Flags(_) => Origin::Flags,
+            Kind::File(path) => Origin::File(path.clone()),
         };
+        let mut config = Config::parse(text, origin)?;
         let Overrides {
             workers,
             watch,
@@ -116,10 +162,7 @@ impl Source {
     /// Whether the file differs from the one last read and has held still since the last call. One
     /// that is being written could be valid and yet lack half its backends.
     pub(super) fn has_changed(&mut self) -> bool {
-        let Kind::File(path) = &self.kind else {
-            return false;
-        };
-        let now = Stamp::of(path);
+        let now = self.stamp();
         std::mem::replace(&mut self.seen, now) == now && now != self.loaded
     }
 }

@@ -5,17 +5,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use sd_notify::NotifyState;
 use tokio::time::Instant;
 
-use super::apply::Next;
-use super::channel::UpgradeChannel;
+use super::port::Port;
 use super::{Server, notify_systemd};
-use crate::proxy::Stop;
+
+/// Whether the process may go on.
+#[must_use]
+#[derive(PartialEq, Eq)]
+pub enum Next {
+    Continue,
+    Exit,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Serving,
     /// Not ready, but accepting until this time, for load balancers that are slow to notice.
     Leaving(Instant),
-    /// Not accepting. Connections still open at this time are reset.
+    /// Not accepting. Connections still open at this time are closed.
     Draining(Instant),
 }
 
@@ -24,7 +30,7 @@ impl Server {
     pub(super) fn told_to_stop(&self, stage: &mut Stage) -> Next {
         let open = self.proxy.limiter.counts().open;
         if self.proxy.draining.swap(true, Relaxed) {
-            tracing::warn!(open, "told to stop again; resetting open connections");
+            tracing::warn!(open, "told to stop again; closing open connections");
             return Next::Exit;
         }
         tracing::info!(open, "draining; a second signal stops at once");
@@ -36,23 +42,17 @@ impl Server {
     }
 
     /// Does what is due, and returns the next stage, or `None` when the drain is over.
-    pub(super) fn advance(&mut self, stage: Stage, has_successor: bool) -> Option<Stage> {
+    pub(super) fn advance(&mut self, stage: Stage) -> Option<Stage> {
         let (now, open) = (Instant::now(), || self.proxy.limiter.counts().open);
-        // An older process hears of the newest one's reloads only through this one.
-        let is_needed = has_successor
-            && self
-                .predecessor
-                .as_ref()
-                .is_some_and(UpgradeChannel::is_open);
         match stage {
-            Stage::Leaving(until) if now >= until => return Some(self.stop_accepting(Stop::Close)),
-            Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 && !is_needed => {
+            Stage::Leaving(until) if now >= until => return Some(self.stop_accepting()),
+            Stage::Draining(_) if self.acceptors.is_empty() && open() == 0 => {
                 return None;
             }
             Stage::Draining(until) if now >= until => {
                 tracing::warn!(
                     open = open(),
-                    "drain_timeout has passed; resetting open connections"
+                    "drain_timeout has passed; closing open connections"
                 );
                 return None;
             }
@@ -61,14 +61,17 @@ impl Server {
         Some(stage)
     }
 
-    pub(super) fn stop_accepting(&mut self, how: Stop) -> Stage {
-        std::mem::take(&mut self.ports)
-            .into_values()
-            .for_each(|port| port.stop(how));
+    /// Begins the drain of a process whose ports another process now serves.
+    pub(super) fn drain_for_successor(&mut self) -> Stage {
+        self.is_replaced = true;
+        self.close_admin();
+        self.stop_accepting()
+    }
+
+    fn stop_accepting(&mut self) -> Stage {
+        (std::mem::take(&mut self.ports).into_values()).for_each(Port::close);
         self.acceptors.close();
-        if how == Stop::HandOver {
-            self.close_admin();
-        }
+        self.proxy.drain();
         Stage::Draining(Instant::now() + self.config.process.drain_timeout)
     }
 }

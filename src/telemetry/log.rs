@@ -22,9 +22,16 @@ const QUEUE_BYTES: usize = 256 << 10;
 /// Writes out what is still queued when it is dropped.
 pub struct LogGuard(Arc<Sink>);
 
+impl LogGuard {
+    /// Waits a little for queued lines to be written.
+    pub fn flush(&self) {
+        self.0.flush();
+    }
+}
+
 impl Drop for LogGuard {
     fn drop(&mut self) {
-        self.0.flush();
+        self.flush();
     }
 }
 

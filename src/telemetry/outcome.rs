@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use enum_map::{Enum, EnumMap};
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use crate::key::Invalid;
@@ -54,7 +55,7 @@ impl From<Refusal> for Rejected {
 }
 
 /// [`Placed`], as a label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 pub enum Placement {
     Home,

@@ -161,7 +161,7 @@ fn srv_records_name_backends_by_target_so_a_new_address_moves_no_key() {
     assert_eq!([first, second], ["zero", "one"]);
 
     dns.serve(&records(&moved));
-    at_one.expect_reset();
+    at_one.expect_close();
     assert_eq!(proxy.backend_of(&keys[1]), "moved");
     dns.serve(&service("pod-0.test", &zero, 0, 0));
     wait_for_members(&proxy, &members[..1]);
@@ -240,27 +240,35 @@ fn a_pinned_pool_serves_nobody_until_every_source_has_answered() {
 }
 
 #[test]
-fn an_upgrade_waits_until_the_names_in_use_resolve_again() {
+fn an_upgrade_keeps_the_last_good_answers() {
     let backend = Mock::named("a");
-    let records = service("pod.test", &backend, 0, 1);
-    let mut dns = Dns::start(&records);
+    let mut dns = Dns::start(&service("pod.test", &backend, 0, 1));
     let config = Config::bounded().pool(SRV).backend("never", "never.test:1");
     let proxy = Proxy::start(dns.add_to(config));
-    for (left, missing) in [
-        (&records[..1], "pod.test"),
-        (&records[1..], "_cache._tcp.test"),
-    ] {
-        dns.serve(left);
-        let line = proxy.try_upgrade().unwrap_err();
-        assert!(
-            line.contains(&format!("{missing} does not resolve")),
-            "{line}"
-        );
-        assert_eq!(proxy.backend_of("key"), "a");
-    }
-    dns.serve(&records);
+    dns.serve(&[]);
     proxy.upgrade();
     assert_eq!(proxy.backend_of("key"), "a");
+    dns.freeze();
+    proxy.upgrade();
+    assert_eq!(proxy.backend_of("key"), "a");
+}
+
+#[test]
+fn a_pinned_name_that_has_moved_before_an_upgrade_is_never_served_from_both_addresses() {
+    let old = Mock::named("old");
+    let new = Mock::named_at(sibling(old.address), "new");
+    let mut dns = Dns::start(&[host("a.test", &old)]);
+    let config = dns.add_to(Config::pinned().backend("a", with_port("a.test", &old)));
+    let proxy = Proxy::start(config.set("dns", "refresh = '1h'"));
+    let (mut held, _) = proxy.greeted("key");
+    dns.serve(&[host("a.test", &new)]);
+    proxy.upgrade();
+    eventually("a client reaches the new address", || {
+        (proxy.connect("key").try_line()).is_ok_and(|name| name == "new")
+    });
+    // It may have been closed already.
+    let _ = held.write(b"a write that the new home would never see");
+    assert_eq!(held.rest().0, b"");
 }
 
 #[test]
@@ -269,20 +277,17 @@ fn an_upgrade_waits_for_a_pinned_pools_new_source() {
     let mut dns = Dns::start(&[]);
     let config = dns.add_to(Config::pinned().backend("a", backend.address));
     let (proxy, with_source) = (Proxy::start(&config), config.pool(SRV));
-    let expect_refusal = || {
-        let line = proxy.try_upgrade().unwrap_err();
-        assert!(line.contains("_cache._tcp.test does not resolve"), "{line}");
-        assert_eq!(proxy.backend_of("key"), "a");
-    };
-    // The new process reads the file, whether or not this one has.
+    // The new binary takes the file as a reload, so the pool keeps its members.
     proxy.rewrite(&with_source);
-    expect_refusal();
-    proxy.reload(&with_source);
-    expect_refusal();
+    proxy.upgrade();
+    proxy.wait_for_log("keeps its members");
+    let line = proxy.try_upgrade().unwrap_err();
+    assert!(line.contains("_cache._tcp.test does not resolve"), "{line}");
+    assert_eq!(proxy.backend_of("key"), "a");
 
     dns.serve(&service("pod.test", &backend, 0, 1));
-    proxy.upgrade();
     proxy.wait_for_metric("hrw_pool_backends", &[], 2.0);
+    proxy.upgrade();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Stopping: first not ready, then not accepting, then gone.
 
 use crate::rig::*;
+use crate::routed::Fleet;
 
 fn start(backend: &Mock, option: &str) -> Proxy {
     let config = Config::bounded().backend("a", backend.address);
@@ -71,12 +72,12 @@ fn the_port_closes_although_clients_wait_at_max_connections() {
 }
 
 #[test]
-fn connections_that_outlast_the_deadline_are_reset() {
+fn connections_that_outlast_the_deadline_are_closed() {
     let backend = Mock::named("a");
     let proxy = start(&backend, "drain_timeout = '100ms'");
     let (mut held, _) = proxy.greeted("key");
     proxy.signal(Signal::TERM);
-    held.expect_reset();
+    held.expect_close();
     assert!(proxy.wait_for_exit().success());
     proxy.wait_for_log("drain_timeout has passed");
 }
@@ -91,7 +92,7 @@ fn a_second_signal_stops_it_at_once() {
         proxy.wait_for_log("a second signal stops at once");
         held.expect_echo();
         proxy.signal(Signal::TERM);
-        held.expect_reset();
+        held.expect_close();
         assert!(proxy.wait_for_exit().success());
     }
 }
@@ -105,5 +106,31 @@ fn pinned_connections_follow_a_watched_file_to_the_end() {
     proxy.signal(Signal::TERM);
     proxy.wait_for_log("draining");
     proxy.rewrite(config.backend("b", b.address));
-    held.expect_reset();
+    held.expect_close();
+}
+
+#[test]
+fn a_drain_closes_each_client_between_requests_without_waiting_for_its_deadline() {
+    let fleet = Fleet::start("redis", Cache::redis, |config| {
+        config.process("drain_timeout = '1h'")
+    });
+    let client = |request: &str, reply: &str| {
+        let mut stream = connect(fleet.proxy.address);
+        stream.send(request);
+        stream.expect_bytes(reply);
+        stream
+    };
+    let rest = |mut stream: std::net::TcpStream| stream.rest();
+    let idle = client("PING\r\n", "+PONG\r\n");
+    let blocked = client("PING\r\nBLPOP list 0\r\n", "+PONG\r\n");
+    let abandoned = client("MULTI\r\n", "+OK\r\n");
+    let script =
+        "local a = redis.call('TIME')[1] while redis.call('TIME')[1] - a < 2 do end return 7";
+    let slow = client(&format!("PING\r\nEVAL \"{script}\" 1 key\r\n"), "+PONG\r\n");
+    fleet.proxy.signal(Signal::TERM);
+    assert_eq!(
+        [idle, blocked, abandoned, slow].map(rest),
+        ["", "", "", ":7\r\n"].map(|rest| (rest.into(), Ending::Eof))
+    );
+    assert!(fleet.proxy.wait_for_exit().success());
 }

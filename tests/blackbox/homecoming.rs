@@ -107,7 +107,7 @@ fn a_backend_that_recovers_starts_slowly() {
 }
 
 #[test]
-fn rebalancing_resets_only_quiet_answered_connections_whose_home_has_room() {
+fn rebalancing_closes_only_quiet_answered_connections_whose_home_has_room() {
     let fleet = NamedFleet::start(&[("full", 1.0), ("home", 1.0)]);
     // It greets and then never answers.
     let spare = Mock::start(|mut stream| {
@@ -140,7 +140,7 @@ fn rebalancing_resets_only_quiet_answered_connections_whose_home_has_room() {
         .pool("rebalance = true")
         .pool("rebalance_quiet = '20ms'");
     proxy.reload(config.pool("rebalance_per_second = 20"));
-    quiet.iter_mut().for_each(Wire::expect_reset);
+    quiet.iter_mut().for_each(Wire::expect_close);
     away(2.0);
     assert_eq!(proxy.backend_of(&key), "home");
     at_home.expect_echo();
@@ -151,7 +151,7 @@ fn rebalancing_resets_only_quiet_answered_connections_whose_home_has_room() {
     );
 
     drop(at_home);
-    home_is_full.expect_reset();
+    home_is_full.expect_close();
     away(1.0);
 }
 
@@ -168,7 +168,7 @@ fn rebalancing_keeps_to_its_pace() {
     // A busy machine can only make this longer.
     let began = std::time::Instant::now();
     proxy.reload(config);
-    held.iter_mut().for_each(Wire::expect_reset);
+    held.iter_mut().for_each(Wire::expect_close);
     assert!(began.elapsed().as_millis() >= 500);
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::rig::*;
 
 #[test]
-fn a_change_of_members_resets_the_connections_whose_key_moved_and_no_others() {
+fn a_change_of_members_closes_the_connections_whose_key_moved_and_no_others() {
     let fleet = NamedFleet::start(&[("a", 1.0), ("b", 1.0), ("c", 1.0)]);
     let config = fleet.add_to(Config::pinned());
     let proxy = Proxy::start(config.clone().without("c"));
@@ -19,7 +19,7 @@ fn a_change_of_members_resets_the_connections_whose_key_moved_and_no_others() {
     let mut moved = 0.0;
     for (key, client) in held.iter_mut().enumerate() {
         if fleet.homes.of(key.to_string()) == "c" {
-            client.expect_reset();
+            client.expect_close();
             moved += 1.0;
         } else {
             client.expect_echo();
@@ -35,12 +35,12 @@ fn a_change_of_members_resets_the_connections_whose_key_moved_and_no_others() {
 }
 
 #[test]
-fn a_new_address_for_the_same_name_resets_its_connections() {
+fn a_new_address_for_the_same_name_closes_its_connections() {
     let (old, new) = (Mock::named("old"), Mock::named("new"));
     let proxy = Proxy::start(Config::pinned().backend("a", old.address));
     let (mut held, _) = proxy.greeted("key");
     proxy.reload(Config::pinned().backend("a", new.address));
-    held.expect_reset();
+    held.expect_close();
     assert_eq!(proxy.backend_of("key"), "new");
 }
 

@@ -194,7 +194,7 @@ fn keepalive_spares_a_peer_that_is_there_but_does_not_read() {
 fn deadlines_free_a_partitioned_connection_without_keepalive() {
     let config = Config::bounded().pool("keepalive = 'off'");
     let mut scene = Scene::new(config.clone().pool("idle_timeout = '2s'"));
-    scene.cut_off(Side::Backend).expect_reset();
+    scene.cut_off(Side::Backend).expect_close();
     scene.expect_freed("idle_timeout");
 
     let mut scene = Scene::new(config.pool("half_close_timeout = '500ms'"));

@@ -71,7 +71,6 @@ impl Failover {
         self.journal.lock().remember(written, stand_in, passed_over)
     }
 
-    #[expect(dead_code)]
     pub fn save(&self) -> SavedJournal {
         self.journal.lock().save()
     }
@@ -123,7 +122,6 @@ impl Pool {
     }
 
     /// Takes over another process's journal. No request may have been served here yet.
-    #[expect(dead_code)]
     pub fn restore_failover(self: &Arc<Self>, saved: SavedJournal) {
         let mut journal = self.failover.journal.lock();
         *journal = Journal::restore(saved);

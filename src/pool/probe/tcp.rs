@@ -9,6 +9,7 @@ use std::io::ErrorKind;
 use std::net::Shutdown;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::failure::Failure;
@@ -23,7 +24,7 @@ const WAIT_EVERY: u8 = 8;
 const MAX_READ_BYTES: usize = 256;
 
 /// What probes have learned about the server at a backend's address.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Habits {
     /// It has answered a probe with a FIN or with bytes.
     answers: bool,

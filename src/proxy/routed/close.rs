@@ -29,8 +29,13 @@ impl Routed {
             let scratch = &self.subscription.worker.scratch;
             let read =
                 || poll_fn(|cx| parted.endpoint.poll_recv(cx, scratch.borrow_mut().buffer()));
-            let _ =
-                tokio::time::timeout(patience, async { while let Ok(1..) = read().await {} }).await;
+            let discard =
+                tokio::time::timeout(patience, async { while let Ok(1..) = read().await {} });
+            self.subscription
+                .worker
+                .orders
+                .unless_interrupted(discard)
+                .await;
         }
         close_now(parted, closed, record);
     }

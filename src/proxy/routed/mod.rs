@@ -9,17 +9,22 @@ use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::task::spawn_local;
 use tokio::time::Sleep;
 
 use super::connection::Identified;
+use super::frozen::{Frozen, State, Thaw};
+use super::order::Order;
 use super::record::{ConnectionRecord, Outcome};
 use super::subscription::Subscription;
 use super::worker::WorkerState;
 use crate::net::{Closed, Direction};
 use crate::protocol::Protocol;
 use crate::router::{Parted, RoutedClient, SavedClient, Status};
+use leave::Left;
 use place::{Attempt, Search};
 
 pub struct Routed {
@@ -30,6 +35,8 @@ pub struct Routed {
     homeward: Option<Pin<Box<Sleep>>>,
     /// Whether its listener no longer leads to this router.
     is_leaving: bool,
+    /// Counts it among the clients that an upgrade waits for, from when it takes no more requests.
+    settling: Option<Arc<()>>,
 }
 
 /// Why a connection's task has to do more than poll it.
@@ -37,7 +44,7 @@ enum Event {
     Over(Closed),
     /// It is for another router, or for the relay.
     Detachable,
-    /// It can be [saved](Routed::save).
+    /// It is to be saved for an upgrade.
     Frozen,
 }
 
@@ -74,6 +81,7 @@ impl Routed {
             search,
             homeward: None,
             is_leaving: false,
+            settling: None,
         };
         routed.place(record, attempt);
         Some(routed)
@@ -84,26 +92,31 @@ impl Routed {
     pub fn serve(mut self, mut record: ConnectionRecord) -> impl Future<Output = ()> {
         async move {
             loop {
-                let next = match poll_fn(|cx| self.poll(cx, &mut record)).await {
+                match poll_fn(|cx| self.poll(cx, &mut record)).await {
                     Event::Over(closed) => return Box::pin(self.close(closed, &mut record)).await,
-                    Event::Detachable => Box::pin(self.leave(&mut record)).await,
-                    Event::Frozen => {
-                        let worker = Rc::clone(&self.subscription.worker);
-                        let saved = self.save();
-                        saved.and_then(|(saved, sockets)| {
-                            Self::restore(worker, &mut record, saved, sockets)
-                        })
-                    }
-                };
-                match next {
-                    Some(routed) => self = routed,
-                    None => return,
+                    Event::Frozen => return self.freeze(record),
+                    Event::Detachable => match Box::pin(self.leave(&mut record)).await {
+                        Some(Left::Routed(routed)) => self = routed,
+                        Some(Left::Relayed(session, link)) => {
+                            return drop(spawn_local(session.serve(record, Some(link))));
+                        }
+                        None => return,
+                    },
                 }
             }
         }
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, record: &mut ConnectionRecord) -> Poll<Event> {
+        match self.subscription.worker.orders.get() {
+            Order::Freeze if self.settling.is_none() => {
+                self.settling = Some(Arc::clone(&record.proxy.settling));
+                self.client.freeze();
+            }
+            Order::Serve | Order::Freeze => {}
+            Order::FreezeNow => return Poll::Ready(Event::Frozen),
+            Order::Close => return Poll::Ready(Event::Over(Closed::Shutdown)),
+        }
         if self
             .subscription
             .poll_change(cx.waker(), &record.listener)
@@ -132,25 +145,34 @@ impl Routed {
         }
     }
 
-    /// Takes no more of its requests. It is frozen once none is in flight but a blocking command.
-    #[expect(dead_code)]
-    pub fn freeze(&self) {
-        self.client.freeze();
+    /// Requests that are still in flight, blocking commands aside, are answered as having timed out.
+    fn freeze(self, record: ConnectionRecord) {
+        if let Some((saved, sockets)) = self.client.part(true).map(Parted::save) {
+            let frozen = Frozen {
+                record,
+                state: State::Routed(saved),
+                sockets,
+            };
+            frozen.deposit(&self.subscription.worker);
+        }
     }
 
-    /// If it is not frozen yet, its requests in flight are answered as having timed out.
-    pub fn save(self) -> Option<(SavedClient, Vec<OwnedFd>)> {
-        Some(self.client.part(true)?.save())
-    }
-
-    /// `record` must have its key, if it has one. It stays on the backend of `record.assignment` if it may.
-    pub fn restore(
+    /// It stays on the backend of `record.assignment` if it may.
+    pub fn thaw(
         worker: Rc<WorkerState>,
-        record: &mut ConnectionRecord,
-        saved: SavedClient,
-        sockets: Vec<OwnedFd>,
-    ) -> Option<Self> {
-        let parted = Parted::restore(saved, sockets)?;
-        Self::join(worker, record, parted, Search::default(), Attempt::First)
+        mut record: ConnectionRecord,
+        (saved, sockets): (SavedClient, Vec<OwnedFd>),
+        how: Thaw,
+    ) {
+        let Some(parted) = Parted::restore(saved, sockets) else {
+            return;
+        };
+        if how == Thaw::Close {
+            return close::close_now(parted, Closed::Shutdown, &mut record);
+        }
+        let search = Search::default();
+        if let Some(routed) = Self::join(worker, &mut record, parted, search, Attempt::First) {
+            spawn_local(routed.serve(record));
+        }
     }
 }

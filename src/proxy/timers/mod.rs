@@ -6,6 +6,7 @@
 //! idle connection with no timeout has none at all.
 
 mod runtime;
+mod saved;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use runtime::RuntimeAlarm;
+pub use saved::SavedTimers;
 
 use crate::config::{self, Rebalance};
 use crate::net::{Closed, Direction};
@@ -52,10 +54,12 @@ pub struct Timers<A> {
     timer: Option<Box<Timer<A>>>,
     /// The phase that the timer was set for. `None` asks for it to be set again.
     planned_for: Option<Phase>,
+    /// The phase in which it was handed over, until the first plan. That phase is not a new one.
+    restored_in: Option<Phase>,
     keepalive_set: bool,
     /// Whether a peer may have bytes to acknowledge. While it has, keepalive does not probe it.
     awaits_acknowledgement: bool,
-    replied_last: bool,
+    last_moved: Option<Direction>,
 }
 
 struct Timer<A> {
@@ -74,15 +78,21 @@ impl<A: Alarm> Timers<A> {
             timer: None,
             planned_for: None,
             awaits_acknowledgement: true,
-            replied_last: false,
+            restored_in: None,
+            last_moved: None,
         }
     }
 
     pub fn note(&mut self, moved: Direction) {
-        self.replied_last = moved == Direction::ToClient;
+        self.last_moved = Some(moved);
         if !std::mem::replace(&mut self.awaits_acknowledgement, true) {
             self.planned_for = None;
         }
+    }
+
+    /// Whether the client has spoken since the backend last did.
+    pub fn awaits_reply(&self) -> bool {
+        self.last_moved == Some(Direction::ToBackend)
     }
 
     pub fn has_set_keepalive(&self) -> bool {
@@ -104,6 +114,7 @@ impl<A: Alarm> Timers<A> {
     fn plan(&mut self, now: Instant, connection: &impl Timed) {
         let phase = connection.phase();
         self.planned_for = Some(phase);
+        let is_new_phase = self.restored_in.take() != Some(phase);
         // A FIN has to be acknowledged too.
         self.awaits_acknowledgement |= phase != Phase::Open;
         let first_check = (!self.keepalive_set).then_some(FIRST_CHECK);
@@ -117,7 +128,7 @@ impl<A: Alarm> Timers<A> {
                 quiet_since: now,
             })
         });
-        if phase != Phase::Open {
+        if phase != Phase::Open && is_new_phase {
             timer.quiet_since = now;
         }
         if now + delay < timer.alarm.deadline() {
@@ -174,7 +185,7 @@ impl<A: Alarm> Timers<A> {
             return Err(closed);
         }
         if let Some(rules) = rebalancing(connection)
-            && self.replied_last
+            && self.last_moved == Some(Direction::ToClient)
             && timer.progress.1 == 0
             && quiet >= rules.quiet
         {

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::backend::Backend;
 use super::exchange::Condition;
 use super::ledger::Ledger;
-use crate::rig::{Config, Proxy, eventually};
+use crate::rig::{Config, Proxy};
 
 const BACKENDS: usize = 5;
 /// This one is only ever frozen, so there is never a reason to refuse a client.
@@ -21,8 +21,6 @@ pub struct Faults {
     ledger: Arc<Ledger>,
     /// Each with the number of faults until it runs again.
     backends: Vec<(Backend, u32)>,
-    /// Processes that upgrades have replaced.
-    retired: Vec<u32>,
 }
 
 impl Faults {
@@ -31,7 +29,6 @@ impl Faults {
             rng: Rng::with_seed(ledger.seed),
             ledger: Arc::clone(ledger),
             backends: (0..BACKENDS).map(|_| (Backend::start(ledger), 0)).collect(),
-            retired: Vec::new(),
         }
     }
 
@@ -107,9 +104,8 @@ impl Faults {
         self.ledger.count("reloads");
     }
 
-    /// Replaces the process with one that relays this way.
+    /// Upgrades to a proxy that relays this way.
     pub fn upgrade(&mut self, proxy: &Proxy, relay: &str) {
-        self.retired.push(proxy.pid());
         proxy.rewrite(self.random_config().process(format!("relay = '{relay}'")));
         proxy.upgrade();
         self.ledger.count("upgrades");
@@ -122,18 +118,10 @@ impl Faults {
         }
     }
 
-    /// Once the clients have gone, waits for the backends and the replaced processes to follow.
+    /// Once the clients have gone, waits for the backends to follow.
     pub fn wait_until_idle(&mut self) {
         for (backend, _) in &mut self.backends {
             backend.wait_until_idle();
-        }
-        for pid in self.retired.drain(..) {
-            eventually("a replaced process exits", || {
-                let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
-                status
-                    .ok()
-                    .is_none_or(|status| status.contains("State:\tZ"))
-            });
         }
     }
 }

@@ -157,20 +157,16 @@ fn a_failure_in_one_search_domain_does_not_lead_to_the_next() {
         }
         clients.iter_mut().for_each(|client| client.expect_echo());
 
-        // A new process has no last good answer, and must not take the wrong one either.
+        // An upgrade keeps the last good answer. A new process has none, and must not take the wrong one.
         server.serve(&format!("*.prod.test servfail\n {records}"));
-        assert!(
-            proxies[0]
-                .try_upgrade()
-                .unwrap_err()
-                .contains("does not resolve")
-        );
+        proxies[0].upgrade();
+        assert_eq!(proxies[0].backend_of("key"), "127.0.1.1");
         Proxy::start(listing("c")).connect("key").expect_reset();
 
         // A name that has really left the first domain does lead to the second.
         server.serve(staging);
         assert!(machine.getent("c").contains(&[127, 0, 9, 9].into()));
-        clients[0].expect_reset();
+        clients[0].expect_close();
         assert_eq!(proxies[0].backend_of("key"), "127.0.9.9");
     });
 }
@@ -201,7 +197,9 @@ fn a_family_that_fails_keeps_its_members_and_one_that_is_gone_does_not() {
             assert_eq!(proxy.metric("hrw_pool_backends", &[]), 2.0);
         }
         proxy.wait_for_log("for IPv6 only");
-        assert!(proxy.try_upgrade().unwrap_err().contains("all.test"));
+        proxy.upgrade();
+        wait_for_failed_lookups(&proxy);
+        assert_eq!(proxy.metric("hrw_pool_backends", &[]), 2.0);
         let route = run(binary()
             .args(["route", "key", "-c"])
             .arg(proxy.config_path()));

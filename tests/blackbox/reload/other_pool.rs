@@ -37,10 +37,10 @@ fn a_connection_follows_the_pool_that_its_listener_is_pointed_at() {
     let proxy = Proxy::start(with("old", &all[..2]));
     let [mut stays, mut to_b, mut to_c] = open_three(address);
     proxy.reload(with("new", &all[..2]));
-    to_b.expect_reset();
+    to_b.expect_close();
     to_c.expect_echo();
     proxy.reload(with("new", &all));
-    to_c.expect_reset();
+    to_c.expect_close();
     stays.expect_echo();
 }
 
@@ -54,9 +54,9 @@ fn a_connection_follows_a_pool_that_is_renamed_and_moved_to_another_port() {
     let proxy = Proxy::start(file(first, "old", &[("old", &all[..1])]));
     let [mut stays, mut to_b, mut to_c] = open_three(first);
     proxy.reload(file(second, "new", &[("new", &all[..2])]));
-    to_b.expect_reset();
+    to_b.expect_close();
     to_c.expect_echo();
     proxy.reload(file(second, "newer", &[("newer", &all)]));
-    to_c.expect_reset();
+    to_c.expect_close();
     stays.expect_echo();
 }

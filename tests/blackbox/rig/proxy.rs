@@ -121,7 +121,7 @@ impl Proxy {
         assert!(self.try_reload(config), "the reload was refused");
     }
 
-    /// Sends SIGUSR2. Follows the new process and returns its pid, or returns the log's reason.
+    /// Sends SIGUSR2. Returns the pid that serves afterwards, and follows it, or returns the log's reason.
     #[track_caller]
     pub fn try_upgrade(&self) -> Result<u32, String> {
         let earlier = self.log().len();

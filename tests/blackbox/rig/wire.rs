@@ -144,6 +144,12 @@ pub trait Wire: Read + Write + Sized {
         assert_eq!(ended, ending);
     }
 
+    /// A clean end must come next.
+    #[track_caller]
+    fn expect_close(&mut self) {
+        self.expect_rest([], Ending::Eof);
+    }
+
     /// A reset must come next.
     #[track_caller]
     fn expect_reset(&mut self) {

@@ -31,6 +31,7 @@ mod failures;
 mod flow;
 mod linger;
 mod moves;
+mod quiet;
 mod reuse;
 mod timeouts;
 

@@ -17,14 +17,16 @@ fn once_a_pinned_key_has_moved_no_byte_comes_from_its_old_home() {
 
     link.proxy.rewrite(config(new_home.address));
     link.proxy.signal(Signal::HUP);
-    clients.remove(0).expect_reset();
+    assert_eq!(clients.remove(0).rest().0, b"");
     link.at_once(|| {
         for mut server in &servers {
-            // It may have been reset already.
+            // It may have been closed already.
             let _ = server.write(b"stale");
         }
     });
-    clients.iter_mut().for_each(Wire::expect_reset);
+    for mut client in clients {
+        assert_eq!(client.rest().0, b"");
+    }
 }
 
 #[test]
@@ -45,7 +47,7 @@ fn rebalancing_waits_until_the_client_has_taken_its_reply() {
     });
 
     proxy.reload(config.backend("home", home.address));
-    prompt.expect_rest(&reply, Ending::Reset);
+    prompt.expect_rest(&reply, Ending::Eof);
     dawdle();
-    late.expect_rest(&reply, Ending::Reset);
+    late.expect_rest(&reply, Ending::Eof);
 }

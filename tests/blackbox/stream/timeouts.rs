@@ -32,11 +32,17 @@ fn traffic_in_one_direction_keeps_the_idle_timeout_away(link: &Link) {
         (&mut publisher, &mut listener),
         (&mut uploader, &mut collector),
     ]);
-    for mut end in [listener, publisher, uploader, collector] {
-        end.expect_reset();
+    let (quiet, unanswered) = (Ending::Eof, Ending::Reset);
+    for (mut end, ending) in [
+        (listener, quiet),
+        (publisher, quiet),
+        (uploader, unanswered),
+        (collector, unanswered),
+    ] {
+        end.expect_rest("", ending);
         assert!(
             last.elapsed() >= Duration::from_secs(1),
-            "reset after {:?}",
+            "ended after {:?}",
             last.elapsed()
         );
     }

@@ -77,7 +77,5 @@ fn a_client_is_served_through_an_upgrade() {
         fleet.proxy.upgrade();
         protocol.expect_value(&mut connect(fleet.proxy.address), "k", "v");
         protocol.expect_value(&mut old, "k", "v");
-        drop(old);
-        assert!(fleet.proxy.wait_for_exit().success());
     }
 }

@@ -1,11 +1,18 @@
 //! A connection that has its backend and is being relayed.
 
+mod end;
+mod saved;
+
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use socket2::SockAddr;
 
+pub use saved::SavedSession;
+
+use super::order::Order;
 use super::record::{ConnectionRecord, Outcome};
 use super::subscription::Subscription;
 use super::timers::{RuntimeAlarm, Timed, Timers};
@@ -14,9 +21,7 @@ use crate::net::{Closed, Direction, Endpoint};
 use crate::placement::Mode;
 use crate::pool::{Assignment, HomeCheck, View};
 use crate::relay::{Moved, Phase, Relay};
-
-/// A server that turns a client away says no more than this.
-const MAX_REFUSAL_BYTES: u64 = 128;
+use crate::router::LinkPermit;
 
 /// Both sides of a connection, ready to be relayed.
 pub struct Connected<'a> {
@@ -31,7 +36,7 @@ pub struct Connected<'a> {
     pub settings: Arc<config::Pool>,
 }
 
-/// [Poll](Self::poll) it from one task until it is ready, and then [end](Self::end) it.
+/// [Poll](Self::poll) it from one task until it is ready, and then [stop](Self::stop) it.
 pub struct Session {
     relay: Relay,
     timers: Timers<RuntimeAlarm>,
@@ -56,7 +61,47 @@ impl Session {
         }
     }
 
-    pub fn poll(&mut self, cx: &mut Context<'_>, record: &mut ConnectionRecord) -> Poll<Closed> {
+    /// Says that a request went to the backend with the connect.
+    pub fn note_request(&mut self) {
+        self.timers.note(Direction::ToBackend);
+    }
+
+    /// Relays until the end. `link` is given if the backend connection counts towards `max_links`.
+    // An `async fn` would keep a second copy of its arguments in every connection's task.
+    #[expect(clippy::manual_async_fn)]
+    pub fn serve(
+        mut self,
+        mut record: ConnectionRecord,
+        link: Option<LinkPermit>,
+    ) -> impl Future<Output = ()> {
+        async move {
+            let closed = poll_fn(|cx| self.poll(cx, &mut record)).await;
+            self.stop(closed, record, link);
+        }
+    }
+
+    /// Ready with how the connection ends, or with `None` when it is to be frozen.
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        record: &mut ConnectionRecord,
+    ) -> Poll<Option<Closed>> {
+        match self.subscription.worker.orders.get() {
+            Order::Serve => self.poll_relay(cx, record).map(Some),
+            Order::Freeze | Order::FreezeNow => Poll::Ready(None),
+            Order::Close => Poll::Ready(Some(Closed::Shutdown)),
+        }
+    }
+
+    /// Acts on the result of [`Self::poll`].
+    pub fn stop(self, closed: Option<Closed>, record: ConnectionRecord, link: Option<LinkPermit>) {
+        match closed {
+            Some(closed) => self.end(closed, record),
+            None => self.freeze(record, link.is_some()),
+        }
+    }
+
+    fn poll_relay(&mut self, cx: &mut Context<'_>, record: &mut ConnectionRecord) -> Poll<Closed> {
         if let Some(view) = self.subscription.poll_change(cx.waker(), &record.listener) {
             if let Err(closed) = self.check_home(&view, record) {
                 return Poll::Ready(closed);
@@ -82,28 +127,11 @@ impl Session {
         }
     }
 
-    /// Closes both sockets: cleanly after [`Closed::Finished`], and otherwise with a reset.
-    pub fn end(self, closed: Closed, record: &mut ConnectionRecord) {
-        record.ends_as(Outcome::Closed(closed));
-        if self.relay.backend_hung_up()
-            && record.bytes_to_client() <= MAX_REFUSAL_BYTES
-            && let Some(assignment) = &record.assignment
-        {
-            assignment.backend.report_hang_up();
-        }
-        if closed != Closed::Finished {
-            return;
-        }
-        let [client, backend] = self.relay.into_ends();
-        client.finish();
-        // A spare socket would carry this pool's keepalive settings to another pool.
-        match self.timers.has_set_keepalive() {
-            true => backend.finish(),
-            false => (self.subscription.worker.spares).finish(backend, self.address.domain()),
-        }
-    }
-
     fn check_home(&self, view: &View, record: &mut ConnectionRecord) -> Result<(), Closed> {
+        // Its backend is now the home of only some of the keys that it may ask for.
+        if (view.settings.routing).is_some_and(|routing| routing.by_request) {
+            return Err(Closed::KeyMoved);
+        }
         let (Some(key), Some(assignment)) = (&record.key, &mut record.assignment) else {
             return Ok(());
         };
