@@ -52,6 +52,8 @@ def main(addresses: list[str]) -> None:
         arities = {command[1] for command in listed}
         arity = arities.pop() if len(arities) == 1 else -min(map(abs, arities))
         flags = [flag for flag in FLAGS if any(flag in each[2] for each in listed)]
+        if any("nondeterministic_output" in each[7] for each in listed):
+            flags.append("random")
         specs = dict.fromkeys(keys(spec) for each in listed for spec in each[8])
         print(name, arity, ",".join(flags) or "-", ",".join(specs) or "-", sep="\t")
 

@@ -67,6 +67,7 @@ pub(super) struct Table {
     protocol: Option<Protocol>,
     request_timeout: Option<Spanned<Period>>,
     split_transactions: Option<Spanned<bool>>,
+    max_stale: Option<Spanned<Delay>>,
     #[serde(deserialize_with = "value::epsilon")]
     epsilon: Epsilon,
     #[serde(deserialize_with = "value::whole::<_, _, 0, 1_000_000_000>")]
@@ -108,6 +109,9 @@ pub(super) struct Table {
 #[derive(Deserialize)]
 struct Period(#[serde(deserialize_with = "value::period")] Duration);
 
+#[derive(Deserialize)]
+struct Delay(#[serde(deserialize_with = "value::delay")] Duration);
+
 impl Default for Table {
     fn default() -> Self {
         let rules = Rules::new(Mode::Bounded);
@@ -116,6 +120,7 @@ impl Default for Table {
             protocol: None,
             request_timeout: None,
             split_transactions: None,
+            max_stale: None,
             epsilon: rules.epsilon,
             min_share: rules.min_share,
             overflow: rules.overflow,
@@ -152,6 +157,13 @@ impl Table {
                 "without protocol = \"redis\"",
             )?;
         }
+        if self.protocol.is_none() || self.mode == Some(Mode::Pinned) {
+            refuse_written(
+                &self.max_stale,
+                "max_stale",
+                "unless the pool is bounded and has a `protocol`",
+            )?;
+        }
         let Some(protocol) = self.protocol else {
             return refuse_written(
                 &self.request_timeout,
@@ -170,6 +182,7 @@ impl Table {
         Ok(Some(Routing {
             protocol,
             by_request: false,
+            written_max_stale: self.max_stale.take().map(|delay| delay.into_inner().0),
             split_transactions: self
                 .split_transactions
                 .take()

@@ -1,5 +1,7 @@
 //! A pool's `protocol`, and the options and listeners that go with it.
 
+use std::time::Duration;
+
 use toml::Spanned;
 
 use super::value::Choice;
@@ -14,6 +16,14 @@ pub struct Routing {
     /// Whether its listeners have `key = "request"`.
     pub by_request: bool,
     pub split_transactions: bool,
+    /// `None` if it is not written.
+    pub(super) written_max_stale: Option<Duration>,
+}
+
+impl Routing {
+    pub fn max_stale(self) -> Duration {
+        self.written_max_stale.unwrap_or(Duration::from_millis(100))
+    }
 }
 
 impl Choice for Option<Protocol> {
@@ -82,6 +92,9 @@ pub(super) fn check_key(
         Some(routing) if routing.split_transactions && !by_request => Err(
             "the pool's `split_transactions` has no effect without key = \"request\"; remove it",
         ),
+        Some(routing) if routing.written_max_stale.is_some() && !by_request => {
+            Err("the pool's `max_stale` has no effect without key = \"request\"; remove it")
+        }
         _ => Ok(()),
     }
 }

@@ -108,8 +108,14 @@ impl Findings {
                 true => "with key = \"request\", which places no connections",
                 false => "in a pinned pool, where only a key's home serves it",
             };
-            let placing = ["epsilon", "min_share", "overflow", "jitter"];
-            self.unused(options, &placing, context);
+            if pool.rules.mode == Mode::Pinned {
+                self.unused(
+                    options,
+                    &["epsilon"],
+                    "in a pinned pool, where only a key's home serves it",
+                );
+            }
+            self.unused(options, &["min_share", "overflow", "jitter"], context);
             self.unused(options, &["failover_timeout"], context);
             self.unused(options, &pace, context);
             // Turning these off asks for what a pinned pool does anyway.

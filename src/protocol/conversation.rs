@@ -3,7 +3,7 @@
 use super::{Identity, Protocol, memcached, redis};
 
 /// What is sent to a backend, and how its reply ends.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Request<'a> {
     /// Whole commands. Only the last one's reply is wanted.
     Redis {
@@ -111,14 +111,14 @@ impl Conversation {
         commands.len()
     }
 
-    /// Writes a request that fails as an opening would if `identity` has come to need a password,
-    /// which an open connection is not told. Returns whether there is such a request.
-    pub fn write_recheck(&mut self, identity: &Identity, out: &mut Vec<u8>) -> bool {
-        let applies = matches!(self, Self::Redis(_)) && identity.login.is_none();
-        if applies {
-            self.write(Request::redis(redis::RECHECK), out);
-        }
-        applies
+    /// Whether `identity` can come to need a password, which an open connection is not told.
+    pub fn has_recheck(&self, identity: &Identity) -> bool {
+        matches!(self, Self::Redis(_)) && identity.login.is_none()
+    }
+
+    /// Writes a request that then fails as an opening would.
+    pub fn write_recheck(&mut self, out: &mut Vec<u8>) {
+        self.write(Request::redis(redis::RECHECK), out);
     }
 
     pub fn judge(&self, reply: &[u8]) -> Verdict {

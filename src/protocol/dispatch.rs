@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Failure, Join, Layout, Request};
+use super::{Cause, Failure, Found, Join, KeyRead, Layout, Request};
 use crate::placement::KeyHash;
 
 /// The state of a backend connection that changes what a request does. Only clients with equal
@@ -16,6 +16,16 @@ pub struct Identity {
     pub(super) login: Option<Arc<[u8]>>,
     pub(super) database: i64,
     pub(super) resp3: bool,
+}
+
+impl Identity {
+    /// The same database, as `other`'s user.
+    pub fn with_login_of(&self, other: &Self) -> Self {
+        Self {
+            login: other.login.clone(),
+            ..self.clone()
+        }
+    }
 }
 
 /// What became of one request to a backend.
@@ -47,6 +57,14 @@ pub enum Alone {
     Watch(KeyHash),
     /// It goes on the connection that is watching.
     Exec,
+}
+
+/// What a write to a key may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Key,
+    /// A script can reach keys that it does not name.
+    RoutingKey,
 }
 
 /// One client's way to the backends. The client gets a reply for each `reply`, `send` and
@@ -96,14 +114,24 @@ pub trait Dispatcher {
     /// Gives that connection back, once it has carried out `request`.
     fn unwatch(&mut self, request: Request<'_>);
 
-    /// Says that what is sent next may change this key. It is called only while
-    /// [`tracks_writes`](Self::tracks_writes), and may call [`fail_sends`](Self::fail_sends).
-    fn will_write(&mut self, cache_key: &[u8]);
-
-    /// Whether a key may now be written somewhere other than at its home.
-    fn tracks_writes(&self) -> bool {
-        self.layout().is_failing_over() && self.connection_backend().is_none()
-    }
+    /// Says that what is sent to `backend` next reads this key.
+    fn will_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead;
+    /// Says that it may change this key. It may call [`fail_sends`](Self::fail_sends).
+    fn will_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope);
+    /// Says that what is sent next may change every key.
+    fn will_flush(&mut self);
+    /// Like `send`, and counts hits and misses. With `shared`, the request reads only that key, has no
+    /// side effect and no chance in it, so that another client's identical read can answer it.
+    fn send_read(
+        &mut self,
+        backend: usize,
+        shared: Option<KeyRead>,
+        found: Found,
+        request: Request<'_>,
+        join: Join,
+    );
+    /// Counts a refusal of a command, whose name must come from a fixed set.
+    fn count_refused(&mut self, command: &'static str);
 
     fn backend_for(&self, key: KeyHash) -> usize {
         self.connection_backend()

@@ -53,6 +53,16 @@ impl Layout {
         0..self.ranking.members().len().max(1)
     }
 
+    /// Each backend's part of all keys.
+    pub fn parts(&self) -> Vec<f64> {
+        let mut parts = self.ranking.shares();
+        (0..parts.len())
+            .filter(|&index| self.is_skipped(index))
+            .for_each(|index| parts[index] = 0.0);
+        let total: f64 = parts.iter().sum();
+        parts.into_iter().map(|part| part / total).collect()
+    }
+
     /// The key's first backend that is not skipped, or its first of all if every one is.
     pub fn home(&self, key: KeyHash) -> usize {
         let first = self.ranking.home(key).unwrap_or(0);

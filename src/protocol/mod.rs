@@ -10,6 +10,7 @@ mod dispatch;
 mod failure;
 mod layout;
 pub mod memcached;
+mod reads;
 pub mod redis;
 mod removal;
 mod saved;
@@ -19,11 +20,12 @@ mod tests;
 
 pub use bytes::ByteQueue;
 pub use conversation::{Conversation, Malformed, Piece, Request, Verdict};
-pub use dispatch::{Alone, Answer, Dispatcher, Identity, Outcome, Step};
+pub use dispatch::{Alone, Answer, Dispatcher, Identity, Outcome, Scope, Step};
 use failure::USE_TCP;
 pub use failure::{Cause, Failure};
 pub use layout::Layout;
-pub use removal::{is_removed, removal};
+pub use reads::{Found, KeptRead, KeyRead};
+pub use removal::{is_removed, overwrite, removal};
 pub use saved::SavedSession;
 pub use session::{Join, Preface, Session, Workspace};
 

@@ -120,9 +120,17 @@ impl Router {
     /// Brings the core up to date with the pool. It costs two atomic loads when nothing has changed.
     pub fn follow_pool(&self, state: &mut State) {
         if !state.seen.is_current(&self.pool) {
+            self.report(state);
             let (seen, fleet) = Seen::now(&self.pool, self.worker, Some(&state.seen));
             state.core.set_fleet(fleet);
             state.seen = seen;
+        }
+    }
+
+    fn report(&self, state: &mut State) {
+        if let Some(report) = state.core.report() {
+            self.pool
+                .report_requests(self.worker, state.seen.with_names(report));
         }
     }
 
@@ -147,6 +155,7 @@ impl Router {
                         return;
                     }
                     state.core.tick(self.now());
+                    self.report(state);
                     tick.as_mut()
                         .reset(tokio::time::Instant::now() + state.core.tick_interval());
                 }
@@ -183,7 +192,7 @@ impl Router {
         std::mem::swap(effects, state.core.effects());
         for action in effects.actions.drain(..) {
             match action {
-                Action::Connect { link, backend } => self.connect(state, link, backend),
+                Action::Connect(link) => self.connect(state, link),
                 Action::Blame(link, fault) => self.blame(state, link, &fault),
                 Action::Close(link) => drop(state.links.remove(link)),
                 Action::KeepAlive(client) => {

@@ -53,7 +53,10 @@ impl Drop for LinkSocket {
 }
 
 impl Router {
-    pub(super) fn connect(self: &Rc<Self>, state: &mut State, id: LinkId, backend: usize) {
+    pub(super) fn connect(self: &Rc<Self>, state: &mut State, id: LinkId) {
+        let Some(backend) = state.core.backend_of(id) else {
+            return state.core.link_lost(id, false);
+        };
         let (backend, timeouts) = (
             state.seen.view.backend(backend),
             state.seen.view.settings.timeouts,

@@ -2,12 +2,15 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ahash::RandomState;
 
-use super::core::{Fleet, Server, Settings};
+use super::core::{Fleet, Report, Server, Settings};
+use crate::pool::traffic::{HotRequestKey, RequestReport};
 use crate::pool::{Pool, View};
 use crate::protocol::{Cause, Layout};
+use crate::telemetry::KeyLabel;
 
 pub(super) struct Seen {
     pub view: Arc<View>,
@@ -21,6 +24,30 @@ pub(super) struct Seen {
 impl Seen {
     pub fn is_current(&self, pool: &Pool) -> bool {
         pool.generation() == self.view.generation && pool.failover.epoch() == self.failover_epoch
+    }
+
+    pub fn with_names(&self, report: Report) -> RequestReport {
+        let live = |index: usize| {
+            (index < self.view.backends().len()).then(|| self.view.backend(index).live)
+        };
+        let backends = report.backends.into_iter();
+        let hottest = report.hottest.into_iter().filter_map(|(heavy, plain)| {
+            Some(HotRequestKey {
+                key: KeyLabel {
+                    hash: heavy.key,
+                    plain,
+                },
+                home: Arc::clone(&live(heavy.backend)?.name),
+                per_second: heavy.per_second,
+            })
+        });
+        RequestReport {
+            backends: backends
+                .filter_map(|(index, traffic)| Some((Arc::clone(live(index)?), traffic)))
+                .collect(),
+            hottest: hottest.collect(),
+            ..report.counts
+        }
     }
 
     pub fn now(pool: &Arc<Pool>, worker: usize, earlier: Option<&Self>) -> (Self, Fleet) {
@@ -72,8 +99,13 @@ impl Seen {
                 idle_timeout: timeouts.idle,
                 half_close_timeout: timeouts.half_close,
                 split_transactions: routing.is_some_and(|routing| routing.split_transactions),
+                epsilon: view.settings.rules.epsilon,
+                max_stale: routing
+                    .filter(|_| view.fails_over_requests())
+                    .map_or(Duration::ZERO, |routing| routing.max_stale()),
                 worker: worker as u16,
             },
+            token: plan.token,
             remember: Box::new(move |identity, key, stand_in, passed_over| {
                 let name = |index: &usize| &names.backend(*index).live.name;
                 pool.failover

@@ -14,7 +14,6 @@ use super::journal::{Standing, Written};
 use crate::pool::Pool;
 use crate::protocol::hash_of;
 
-/// It is also how long a write that was on its way to a stand-in has to arrive before the clean-up.
 const INTERVAL: Duration = Duration::from_millis(100);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const BATCH_KEYS: usize = 1000;
@@ -27,6 +26,9 @@ pub(super) async fn run(pool: Weak<Pool>) {
         let Some(pool) = pool.upgrade() else { return };
         let view = pool.view();
         pool.failover_plan(&view);
+        if !pool.failover.is_settled() {
+            continue;
+        }
         let names = {
             let mut journal = pool.failover.journal.lock();
             let names = journal.tidy(|name| view.find(name).is_some());
@@ -40,7 +42,9 @@ pub(super) async fn run(pool: Weak<Pool>) {
         // One at a time, since each pauses the pool.
         for (name, cleaned) in names.iter().zip(cleaned) {
             let result = match cleaned {
-                Ok(Some(deleter)) => bring_back(&pool, name, deleter).await,
+                Ok(Some(deleter)) if pool.failover.is_settled() => {
+                    bring_back(&pool, name, deleter).await
+                }
                 other => other.map(drop),
             };
             if let Err(error) = result {
@@ -108,7 +112,16 @@ async fn delete_batch(
         .journal
         .lock()
         .next_batch(name, BATCH_KEYS, standing);
-    deleter.delete(&keys).await?;
+    let latest = pool.failover.journal.lock().latest_writer.clone();
+    let kept = deleter.delete(&keys, &latest).await?;
+    if kept > 0 {
+        tracing::warn!(
+            pool = pool.name,
+            backend = name,
+            keys = kept,
+            "left keys that their writer may neither delete nor set"
+        );
+    }
     pool.failover.journal.lock().confirm(name);
     Ok(has_more)
 }
@@ -117,7 +130,7 @@ async fn bring_back(pool: &Arc<Pool>, name: &str, mut deleter: Deleter) -> Resul
     let failover = &pool.failover;
     let _pause = Pause::begin(failover);
     let finish = async {
-        while !failover.journal.lock().uncover(name) {
+        while !failover.uncover(name) {
             delete_batch(pool, name, &mut deleter).await?;
             tokio::task::yield_now().await;
         }
@@ -126,7 +139,6 @@ async fn bring_back(pool: &Arc<Pool>, name: &str, mut deleter: Deleter) -> Resul
     timeout(LONGEST_PAUSE, finish)
         .await
         .map_err(|_| DeleteError::TimedOut)??;
-    failover.epoch.fetch_add(1, SeqCst);
     tracing::info!(
         pool = pool.name,
         backend = name,

@@ -9,7 +9,7 @@ use super::journal::Written;
 use crate::config::Timeouts;
 use crate::net::{DialError, dial_fresh};
 use crate::pool::{Addresses, CallError, Caller};
-use crate::protocol::{Identity, Protocol, Verdict, is_removed, removal};
+use crate::protocol::{Identity, Protocol, Verdict, is_removed, overwrite, removal};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DeleteError {
@@ -20,7 +20,9 @@ pub enum DeleteError {
     #[error("it did not answer in time")]
     TimedOut,
     /// The reply is not shown, since it may quote the key.
-    #[error("it refused; the user that wrote a key must be able to log in and delete it")]
+    #[error(
+        "it refused; the user that wrote a key, or the one that wrote last, must be able to log in"
+    )]
     Refused,
 }
 
@@ -44,7 +46,13 @@ impl Deleter {
         }
     }
 
-    pub async fn delete(&mut self, keys: &[Arc<Written>]) -> Result<(), DeleteError> {
+    /// Returns how many keys their writers may neither delete nor set, and so hardly wrote. If a writer
+    /// can no longer log in, `other`'s login is tried.
+    pub async fn delete(
+        &mut self,
+        keys: &[Arc<Written>],
+        other: &Identity,
+    ) -> Result<usize, DeleteError> {
         let mut by_identity = AHashMap::<_, Vec<_>>::new();
         for written in keys {
             by_identity
@@ -52,36 +60,74 @@ impl Deleter {
                 .or_default()
                 .push(&written.key[..]);
         }
+        let (mut kept, patience) = (0, self.timeouts.request);
         for (identity, keys) in by_identity {
-            let deleted =
-                tokio::time::timeout(self.timeouts.request, self.delete_as(identity, &keys));
-            deleted.await.map_err(|_| DeleteError::TimedOut)??;
+            let deleted = async {
+                match self.delete_as(identity, &keys).await {
+                    Err(DeleteError::Refused) => match self
+                        .delete_as(&identity.with_login_of(other), &keys)
+                        .await?
+                    {
+                        0 => Ok(0),
+                        _ => Err(DeleteError::Refused),
+                    },
+                    deleted => deleted,
+                }
+            };
+            kept += tokio::time::timeout(patience, deleted)
+                .await
+                .map_err(|_| DeleteError::TimedOut)??;
         }
-        Ok(())
+        Ok(kept)
     }
 
-    async fn delete_as(&mut self, identity: &Identity, keys: &[&[u8]]) -> Result<(), DeleteError> {
+    async fn delete_as(
+        &mut self,
+        identity: &Identity,
+        keys: &[&[u8]],
+    ) -> Result<usize, DeleteError> {
+        let protocol = self.protocol;
+        let (caller, mut left, mut scratch) =
+            (self.connection(identity).await?, keys.to_vec(), Vec::new());
+        for is_retry in [false, true] {
+            for key in &left {
+                caller.queue(match is_retry {
+                    false => removal(protocol, key, &mut scratch),
+                    true => overwrite(key, &mut scratch),
+                });
+            }
+            let (replies, is_denied) = (caller.exchange().await?, |reply: &[u8]| {
+                reply.starts_with(b"-NOPERM")
+            });
+            if !replies
+                .iter()
+                .all(|reply| is_removed(protocol, reply) || is_denied(reply))
+            {
+                return Err(DeleteError::Refused);
+            }
+            let denied = left
+                .into_iter()
+                .zip(&replies)
+                .filter(|(_, reply)| is_denied(reply));
+            left = denied.map(|(key, _)| key).collect();
+        }
+        Ok(left.len())
+    }
+
+    async fn connection(&mut self, identity: &Identity) -> Result<&mut Caller, DeleteError> {
         if self.connections.len() >= MAX_CONNECTIONS && !self.connections.contains_key(identity) {
             self.connections.clear();
         }
-        let caller = match self.connections.entry(identity.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
+        match self.connections.entry(identity.clone()) {
+            Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(unknown) => {
                 let dialed = dial_fresh(&self.addresses, b"", self.timeouts.connect).await?;
                 let mut caller = Caller::new(self.protocol, dialed);
-                if caller.open(identity).await? != Verdict::Fine {
-                    return Err(DeleteError::Refused);
+                match caller.open(identity).await? {
+                    Verdict::Fine => Ok(unknown.insert(caller)),
+                    _ => Err(DeleteError::Refused),
                 }
-                unknown.insert(caller)
             }
-        };
-        let mut scratch = Vec::new();
-        keys.iter()
-            .for_each(|key| caller.queue(removal(self.protocol, key, &mut scratch)));
-        let replies = caller.exchange().await?;
-        match replies.iter().all(|reply| is_removed(self.protocol, reply)) {
-            true => Ok(()),
-            false => Err(DeleteError::Refused),
         }
     }
 }

@@ -59,6 +59,8 @@ pub enum Standing {
 pub struct Journal {
     records: AHashMap<Arc<str>, Record>,
     bytes: usize,
+    /// Its login is tried for keys whose own writer's no longer works.
+    pub latest_writer: Identity,
 }
 
 fn cost(written: &Written) -> usize {
@@ -123,6 +125,7 @@ impl Journal {
         stand_in: &Arc<str>,
         passed_over: impl Iterator<Item = &'a Arc<str>>,
     ) -> bool {
+        self.latest_writer.clone_from(&written.identity);
         let guests = &mut self.records.entry(Arc::clone(stand_in)).or_default().guests;
         let written = match guests.get(&written) {
             Some(known) => Arc::clone(known),

@@ -8,8 +8,8 @@ mod cleaner;
 mod deleter;
 mod journal;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
@@ -31,6 +31,14 @@ pub struct Failover {
     /// stream of writes would always leave some more.
     is_paused: AtomicBool,
     has_cleaner: AtomicBool,
+    tokens: Mutex<Tokens>,
+}
+
+/// Requests keep the token of the plan that they were sent by until they have been answered.
+#[derive(Default)]
+struct Tokens {
+    present: Arc<()>,
+    earlier: Vec<Weak<()>>,
 }
 
 /// Which backends of a view are covered.
@@ -39,11 +47,33 @@ pub struct Plan {
     pub epoch: u64,
     /// Empty if none is.
     pub covered: Box<[bool]>,
+    /// If any is, for the requests that are sent by this plan.
+    pub token: Option<Arc<()>>,
 }
 
 impl Failover {
     pub fn epoch(&self) -> u64 {
         self.epoch.load(SeqCst)
+    }
+
+    /// Whether no write is still on its way to a stand-in that has been relieved.
+    fn is_settled(&self) -> bool {
+        let earlier = &mut self.tokens.lock().earlier;
+        earlier.retain(|token| token.strong_count() > 0);
+        earlier.is_empty()
+    }
+
+    /// Puts a backend back in service if nothing is left to delete from it, and returns whether it did.
+    fn uncover(&self, backend: &str) -> bool {
+        let mut journal = self.journal.lock();
+        let is_uncovered = journal.uncover(backend);
+        if is_uncovered {
+            let mut tokens = self.tokens.lock();
+            let ended = Arc::downgrade(&std::mem::take(&mut tokens.present));
+            tokens.earlier.push(ended);
+            self.epoch.fetch_add(1, SeqCst);
+        }
+        is_uncovered
     }
 
     pub fn is_covered(&self, backend: &str) -> bool {
@@ -113,6 +143,9 @@ impl Pool {
             .collect();
         Plan {
             epoch: failover.epoch(),
+            token: covered
+                .contains(&true)
+                .then(|| Arc::clone(&failover.tokens.lock().present)),
             covered: if covered.contains(&true) {
                 covered
             } else {

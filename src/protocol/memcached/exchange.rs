@@ -11,7 +11,7 @@ use crate::protocol::{self, ByteQueue, Malformed, Piece, Verdict};
 pub const VERSION: protocol::Request<'static> = command(b"version", b"", Ending::One);
 const MAX_REPLY_LINE_BYTES: usize = 8 << 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Request<'a> {
     /// A line without its end, and any data with its own.
     Command {
@@ -28,7 +28,7 @@ pub const fn command<'a>(line: &'a [u8], data: &'a [u8], ending: Ending) -> prot
 }
 
 /// How a command's reply ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Ending {
     /// With its first line, or the value after it.
     One,
@@ -47,7 +47,7 @@ impl Ending {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {
     Get,
     Gets,

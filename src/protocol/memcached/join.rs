@@ -129,3 +129,13 @@ fn write_stats<'a>(replies: impl Iterator<Item = &'a [u8]>, out: &mut Vec<u8>) {
     }
     out.extend_from_slice(b"END\r\n");
 }
+
+/// Where the flag `W` is in a meta reply, if it has one.
+pub fn win_flag_at(reply: &[u8]) -> Option<usize> {
+    let line = &reply[..=memchr::memchr(b'\r', reply)?];
+    Some(
+        1 + line
+            .windows(3)
+            .position(|bytes| matches!(bytes, b" W " | b" W\r"))?,
+    )
+}

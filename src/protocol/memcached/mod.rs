@@ -14,6 +14,7 @@ pub(super) use exchange::{Ending, Verb, command};
 pub use exchange::{Exchange, Request};
 pub(super) use exchange::{VERSION, judge_opening};
 pub use join::Join;
+pub(super) use join::win_flag_at;
 pub(super) use join::write_failure;
 pub use session::Session;
 pub(super) use storage::removal;

@@ -5,7 +5,19 @@ use super::join::{Join, meta_miss};
 use super::line::{BAD_FORMAT, ERROR, Line, MAX_SENT_LINE_BYTES};
 use super::refusal::{self, BINARY_MAGIC};
 use super::storage::will_write;
-use crate::protocol::{self, Dispatcher, Step, hash_of};
+use crate::protocol::{self, Dispatcher, Found, Step, hash_of};
+
+const ADMINISTRATION: [&str; 9] = [
+    "cache_memlimit",
+    "shutdown",
+    "slabs",
+    "lru",
+    "lru_crawler",
+    "watch",
+    "extstore",
+    "refresh_certs",
+    "misbehave",
+];
 
 /// `Err` leaves the line in the input.
 pub fn run(line: Line<'_>, to: &mut impl Dispatcher) -> Result<(), Step> {
@@ -38,17 +50,20 @@ pub fn run(line: Line<'_>, to: &mut impl Dispatcher) -> Result<(), Step> {
         (
             b"stats",
             b"items" | b"slabs" | b"sizes" | b"conns" | b"cachedump" | b"detail" | b"extstore",
-        ) => refusal::unsupported("this kind of stats", to),
-        (
-            b"cache_memlimit" | b"shutdown" | b"slabs" | b"lru" | b"lru_crawler" | b"watch"
-            | b"extstore" | b"refresh_certs" | b"misbehave",
-            _,
-        ) => refusal::unsupported("this command", to),
+        ) => refusal::unsupported("stats", "this kind of stats", to),
+        (verb, _)
+            if let Some(name) = ADMINISTRATION.iter().find(|name| name.as_bytes() == verb) =>
+        {
+            refusal::unsupported(name, "this command", to);
+        }
         // memcached hangs up, so that a web page cannot make a browser send it commands.
         _ if (line.words().last()).is_some_and(|word| word.starts_with(b"HTTP/")) => {
             return Err(Step::Close);
         }
-        _ => to.reply(ERROR),
+        _ => {
+            to.count_refused("unknown");
+            to.reply(ERROR);
+        }
     }
     Ok(())
 }
@@ -60,8 +75,8 @@ fn send_classic(line: Line<'_>, key: &[u8], to: &mut impl Dispatcher) {
         true if line.word(2).is_empty() => (Ending::MaybeSilent, protocol::Join::Pass),
         true => (Ending::MaybeSilent, Join::NoReply.into()),
     };
-    will_write(key, to);
     let backend = to.backend_for(hash_of(key));
+    will_write(backend, key, to);
     to.send(backend, command(line.0, b"", ending), join);
 }
 
@@ -72,11 +87,25 @@ fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
         false => protocol::Join::Pass,
     };
     let key = line.key();
-    if to.tracks_writes() && changes_item(line) {
-        will_write(&key, to);
-    }
     let backend = to.backend_for(hash_of(&key));
-    to.send(backend, command(line.0, b"", Ending::of_meta(line)), join);
+    let request = command(line.0, b"", Ending::of_meta(line));
+    if changes_item(line) {
+        will_write(backend, &key, to);
+        return to.send(backend, request, join);
+    }
+    let read = to.will_read(backend, &key);
+    if line.word(0) != b"mg" {
+        return to.send(backend, request, join);
+    }
+    // The other flags ask who read the item before, or for the right to fetch it again.
+    let is_shareable = line.flags().all(|flag| b"bcfkqstuvOPL".contains(&flag[0]));
+    to.send_read(
+        backend,
+        is_shareable.then_some(read),
+        Found::Value,
+        request,
+        join,
+    );
 }
 
 fn changes_item(meta: Line<'_>) -> bool {
@@ -87,5 +116,8 @@ fn changes_item(meta: Line<'_>) -> bool {
 }
 
 fn send_to_all(line: &[u8], ending: Ending, join: Join, to: &mut impl Dispatcher) {
+    if Line(line).word(0) == b"flush_all" {
+        to.will_flush();
+    }
     to.send_to_all(command(line, b"", ending), join.into());
 }

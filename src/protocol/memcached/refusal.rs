@@ -6,7 +6,8 @@ use crate::protocol::{Cause, Dispatcher, Failure, Step, USE_TCP};
 pub const BINARY_MAGIC: u8 = 0x80;
 const BINARY_HEADER_BYTES: usize = 24;
 
-pub fn unsupported(what: &str, to: &mut impl Dispatcher) {
+pub fn unsupported(name: &'static str, what: &str, to: &mut impl Dispatcher) {
+    to.count_refused(name);
     let problem = format!("{what} is not supported with key = \"request\"");
     to.reply(format!("CLIENT_ERROR hrw-proxy: {problem}; {USE_TCP}\r\n").as_bytes());
 }

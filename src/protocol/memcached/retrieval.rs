@@ -5,7 +5,7 @@ use super::exchange::{Request, Verb};
 use super::join::Join;
 use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES};
 use super::storage::will_write;
-use crate::protocol::{self, Dispatcher, hash_of};
+use crate::protocol::{self, Dispatcher, Found, hash_of};
 
 /// What is left of a retrieval's line.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,11 +54,16 @@ impl Retrieval {
     pub fn send_key(self, input: &[u8], to: &mut impl Dispatcher) -> Option<Self> {
         let mut rest = Line(&input[..self.key_bytes as usize]);
         if let Some((key, after)) = rest.split_word() {
-            if self.verb.expiry().is_some() {
-                will_write(key, to);
-            }
+            let backend = to.backend_for(hash_of(key));
+            let shared = match self.verb.expiry() {
+                None => Some(to.will_read(backend, key)),
+                Some(_) => {
+                    will_write(backend, key, to);
+                    None
+                }
+            };
             let request = protocol::Request::Memcached(Request::Key(self.verb, key));
-            to.send(to.backend_for(hash_of(key)), request, Join::Value.into());
+            to.send_read(backend, shared, Found::Value, request, Join::Value.into());
             rest = after;
         }
         if rest.0.iter().all(|&byte| byte == b' ') {

@@ -211,7 +211,7 @@ impl Session {
         if line_bytes + storage.data_bytes > room {
             // As memcached does, so that a failed write cannot leave stale data.
             if matches!(line.word(0), b"set" | b"ms") {
-                will_write(&key, to);
+                will_write(backend, &key, to);
                 to.send(backend, removal(&key, scratch), Join::Silent.into());
             }
             match storage.noreply {
@@ -224,7 +224,7 @@ impl Session {
         let Some(data) = after.get(..storage.data_bytes) else {
             return Step::NeedInput;
         };
-        will_write(&key, to);
+        will_write(backend, &key, to);
         to.send(
             backend,
             command(scratch, data, storage.ending),

@@ -87,9 +87,12 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     /// For what cannot go down a shared link. A connection that has a backend of its own is relayed.
-    pub fn cannot_share(&mut self, error: &[u8]) -> Handled {
+    pub fn cannot_share(&mut self, command: &'static str, error: &[u8]) -> Handled {
         match (self.is_by_request(), self.session.watched) {
-            (true, _) => self.reject(error),
+            (true, _) => {
+                self.to.count_refused(command);
+                self.reject(error)
+            }
             // The watch was lost with its connection, and on a new one `EXEC` would not know.
             (false, Some(_)) if !self.to.is_watching() => self.reject(&resp::text_error(
                 "ERR hrw-proxy: the connection that held this WATCH broke; send UNWATCH or DISCARD",
@@ -100,9 +103,12 @@ impl<To: Dispatcher> Call<'_, To> {
 
     pub fn unsupported(&mut self, command: &Command, when: &str) -> Handled {
         let name = command.name;
-        self.cannot_share(&resp::text_error(format_args!(
-            "ERR hrw-proxy: '{name}'{when} is not supported with key = \"request\"; {USE_TCP}"
-        )))
+        self.cannot_share(
+            name,
+            &resp::text_error(format_args!(
+                "ERR hrw-proxy: '{name}'{when} is not supported with key = \"request\"; {USE_TCP}"
+            )),
+        )
     }
 
     pub fn wrong_arity(&mut self, command: &Command) -> Handled {
@@ -133,7 +139,7 @@ impl<To: Dispatcher> Call<'_, To> {
             return self.reject(&resp::error(&[&text]));
         }
         let advice = format!("{space}(hrw-proxy: if the server has this command, {USE_TCP})");
-        self.cannot_share(&resp::error(&[&text, advice.as_bytes()]))
+        self.cannot_share("unknown", &resp::error(&[&text, advice.as_bytes()]))
     }
 }
 

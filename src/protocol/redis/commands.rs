@@ -36,6 +36,9 @@ pub struct Command {
     pub keys: Keys,
     pub may_block: bool,
     pub is_read_only: bool,
+    /// Whether, with one key, it is a read with no side effect and no chance in it.
+    pub is_shareable: bool,
+    pub is_script: bool,
     /// Negative for "at least".
     arity: i64,
     has_subcommands: bool,
@@ -163,7 +166,13 @@ impl Command {
         let has = |flag| flags.split(',').any(|listed| listed == flag);
         let keys = Keys::parse(name, keys);
         let is_plain = keys.is_some() && !has("admin") && !has("pubsub");
+        let is_script = name.starts_with("eval") || name.starts_with("fcall");
+        // Servers do not flag these: they are about when a key was last used, or come from a module.
+        let is_unflagged = name == "touch" || name.contains("rand") || name.starts_with("object|");
         Some(Self {
+            is_script,
+            is_shareable: has("readonly")
+                && !(has("write") || has("random") || is_script || is_unflagged),
             name,
             kind: special(name).unwrap_or(match is_plain {
                 true => Kind::Keyed,

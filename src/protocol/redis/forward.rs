@@ -11,8 +11,8 @@ use super::keys::Spread;
 use super::request::Args;
 use super::split::Split;
 use super::{link, resp, scan};
-use crate::placement::KeyHash;
-use crate::protocol::{self, Alone, Dispatcher, Request, Step};
+use crate::placement::{Heat, KeyHash};
+use crate::protocol::{self, Alone, Dispatcher, Found, KeyRead, Request, Scope, Step, hash_of};
 
 /// The least that a server's limits on a request can be set to. One that is larger could make the
 /// server close the connection, so it does not go on a link that others depend on.
@@ -31,11 +31,28 @@ pub fn send(to: &mut impl Dispatcher, backend: usize, bytes: &[u8], commands: u3
     }
 }
 
-/// Tells the router of the keys that a command may change, if it wants to know.
-pub fn will_run(command: &Command, args: Args<'_>, to: &mut impl Dispatcher) {
-    if !command.is_read_only && to.tracks_writes() {
-        command.keys.for_each(args, |key| to.will_write(key));
+/// Tells the router of a command's keys. `backend` has them all, if that is known.
+pub fn will_run(
+    command: &Command,
+    args: Args<'_>,
+    backend: Option<usize>,
+    to: &mut impl Dispatcher,
+) {
+    if command.name.starts_with("flush") {
+        to.will_flush();
     }
+    let scope = if command.is_script {
+        Scope::RoutingKey
+    } else {
+        Scope::Key
+    };
+    command.keys.for_each(args, |key| {
+        let backend = backend.unwrap_or_else(|| to.backend_for(hash_of(key)));
+        match command.is_read_only {
+            true => _ = to.will_read(backend, key),
+            false => to.will_write(backend, key, scope),
+        }
+    });
 }
 
 impl<To: Dispatcher> Call<'_, To> {
@@ -48,7 +65,7 @@ impl<To: Dispatcher> Call<'_, To> {
         let blocks = command.may_block && command.keys.blocks(args);
         self.prepare(blocks || args.bytes.len() >= LARGE_BYTES)?;
         if let Some(backend) = self.to.connection_backend() {
-            self.send_whole(backend, blocks.then(|| KeyHash::of(b"")));
+            self.send_whole(command, backend, blocks.then(|| KeyHash::of(b"")));
             return Ok(());
         }
         match command.kind {
@@ -66,11 +83,13 @@ impl<To: Dispatcher> Call<'_, To> {
             _ => match command.keys.spread(args) {
                 Spread::One(key) => {
                     self.share_script(command);
-                    will_run(command, args, self.to);
-                    self.send_whole(self.to.layout().home(key), blocks.then_some(key));
+                    self.send_whole(command, self.to.layout().home(key), blocks.then_some(key));
                     Ok(())
                 }
-                Spread::Several => self.reply(CROSS_SLOT),
+                Spread::Several => {
+                    self.to.count_refused(command.name);
+                    self.reply(CROSS_SLOT)
+                }
                 Spread::None if self.is_keyless_script(command) => {
                     self.unsupported(command, " without a key")
                 }
@@ -86,7 +105,8 @@ impl<To: Dispatcher> Call<'_, To> {
         if goes_alone && !self.to.is_quiet() {
             return Err(Step::Wait);
         }
-        if !self.is_by_request()
+        // During a failover, a write is remembered with its user, so that must be one that can log in.
+        if (!self.is_by_request() || self.to.layout().is_failing_over())
             && let Err(failure) = self
                 .to
                 .reach(Request::redis(link::PING))
@@ -98,8 +118,7 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     pub fn is_keyless_script(&self, command: &Command) -> bool {
-        let is_script = command.name.starts_with("eval") || command.name.starts_with("fcall");
-        is_script && self.args.get(2) == b"0"
+        command.is_script && self.args.get(2) == b"0"
     }
 
     /// One server would know a script for every key after one `EVAL`, and clients count on that.
@@ -120,20 +139,40 @@ impl<To: Dispatcher> Call<'_, To> {
         }
     }
 
-    fn send_whole(&mut self, backend: usize, blocks_on: Option<KeyHash>) {
-        let bytes = self.args.bytes;
-        match blocks_on {
-            Some(key) => self
-                .to
-                .send_alone(backend, Request::redis(bytes), Alone::Blocking(key)),
-            None => send(self.to, backend, bytes, 1),
+    fn send_whole(&mut self, command: &Command, backend: usize, blocks_on: Option<KeyHash>) {
+        let (args, request) = (self.args, Request::redis(self.args.bytes));
+        let found = self.found_by(command).filter(|_| blocks_on.is_none());
+        let only = found.and_then(|_| command.keys.only(args));
+        let shared = only.map(|key| self.to.will_read(backend, key));
+        if shared.is_none() {
+            will_run(command, args, Some(backend), self.to);
         }
+        match (blocks_on, found) {
+            (Some(key), _) => self.to.send_alone(backend, request, Alone::Blocking(key)),
+            (None, Some(found)) => {
+                let shared = shared.filter(|_| self.session.watched.is_none());
+                self.to
+                    .send_read(backend, shared, found, request, protocol::Join::Pass);
+            }
+            (None, None) => send(self.to, backend, args.bytes, 1),
+        }
+    }
+
+    /// What the reply holds, if the request is a read that could be shared.
+    fn found_by(&self, command: &Command) -> Option<Found> {
+        (command.is_shareable && self.args.bytes.len() < LARGE_BYTES).then_some(
+            match command.kind {
+                Kind::Split(Merge::Gather) => Found::Values,
+                _ => Found::Value,
+            },
+        )
     }
 
     fn send_everywhere(&mut self, command: &Command, join: Join) -> Handled {
         if command.name == "script|flush" {
             self.session.scripts.clear();
         }
+        will_run(command, self.args, None, self.to);
         let backends = self.to.layout().backends();
         (backends.clone()).for_each(|backend| send(self.to, backend, self.args.bytes, 1));
         self.to.join_last(backends.len(), join.into());
@@ -141,13 +180,43 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     fn send_split(&mut self, command: &Command, merge: Merge) -> Handled {
-        let Some(split) = Split::new(self.args, command.keys.step(), self.to.layout()) else {
+        let Some(mut split) = Split::new(self.args, command.keys.step(), self.to.layout()) else {
             return self.wrong_arity(command);
         };
-        will_run(command, self.args, self.to);
-        let parts = split.each_part(&mut self.shared.request, |backend, request| {
-            send(self.to, backend, request, 1);
+        let is_mget = self.found_by(command) == Some(Found::Values);
+        // A hot key is read in a part of its own, which other clients' reads can share.
+        let mut hot = Vec::<KeyRead>::new();
+        split.set_apart(|backend, key| {
+            if !command.is_read_only {
+                self.to.will_write(backend, key, Scope::Key);
+                return false;
+            }
+            let read = self.to.will_read(backend, key);
+            let is_hot = is_mget && read.heat > Heat::Cold && self.session.watched.is_none();
+            hot.extend(is_hot.then_some(read));
+            is_hot
         });
+        let mut hot = hot.into_iter();
+        let parts =
+            split.each_part(
+                &mut self.shared.request,
+                |backend, bytes, is_apart| match is_mget {
+                    true => {
+                        let (shared, request) = (
+                            is_apart.then(|| hot.next()).flatten(),
+                            Request::redis(bytes),
+                        );
+                        self.to.send_read(
+                            backend,
+                            shared,
+                            Found::Values,
+                            request,
+                            protocol::Join::Pass,
+                        );
+                    }
+                    false => send(self.to, backend, bytes, 1),
+                },
+            );
         if parts > 1 {
             let order = split.order();
             self.to
@@ -159,7 +228,7 @@ impl<To: Dispatcher> Call<'_, To> {
     /// For a request that changes nothing, so that another backend can be tried if one fails.
     fn ask_any(&mut self) -> Handled {
         if self.args.bytes.len() >= LARGE_BYTES {
-            self.send_whole(0, None);
+            send(self.to, 0, self.args.bytes, 1);
             return Ok(());
         }
         let identity = self.to.identity().clone();

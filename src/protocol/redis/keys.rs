@@ -94,7 +94,19 @@ impl Keys {
         spread
     }
 
-    pub fn for_each(&self, args: Args<'_>, mut visit: impl FnMut(&[u8])) {
+    /// The command's key, if it reads or writes exactly one.
+    pub fn only<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        let (mut count, mut only) = (0, None);
+        self.find(args, |found| {
+            count += 1;
+            if let Found::Key(key) = found {
+                only = Some(key);
+            }
+        });
+        only.filter(|_| count == 1)
+    }
+
+    pub fn for_each<'a>(&self, args: Args<'a>, mut visit: impl FnMut(&'a [u8])) {
         self.find(args, |found| {
             if let Found::Key(key) = found {
                 visit(key);
@@ -102,7 +114,7 @@ impl Keys {
         });
     }
 
-    fn find(&self, args: Args<'_>, mut visit: impl FnMut(Found<'_>)) {
+    fn find<'a>(&self, args: Args<'a>, mut visit: impl FnMut(Found<'a>)) {
         self.0.iter().for_each(|spec| spec.find(args, &mut visit));
     }
 
@@ -113,7 +125,7 @@ impl Keys {
 }
 
 impl Spec {
-    fn find(self, args: Args<'_>, visit: &mut impl FnMut(Found<'_>)) {
+    fn find<'a>(self, args: Args<'a>, visit: &mut impl FnMut(Found<'a>)) {
         let (first, end, step) = match self {
             Self::Range { first, last, step } => {
                 let end = usize::try_from(last).unwrap_or(args.len().saturating_add_signed(last));
@@ -141,12 +153,12 @@ impl Spec {
 }
 
 /// Goes through a list of options, of which some are followed by a key and some by a pattern.
-fn options(
-    args: Args<'_>,
+fn options<'a>(
+    args: Args<'a>,
     mut index: usize,
     with_key: &[&str],
     with_pattern: &[&str],
-    visit: &mut impl FnMut(Found<'_>),
+    visit: &mut impl FnMut(Found<'a>),
 ) {
     while index + 1 < args.len() {
         let is_any = |names: &[&str]| names.iter().any(|name| args.is(index, name));

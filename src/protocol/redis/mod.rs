@@ -21,6 +21,7 @@ mod version;
 
 pub use join::Join;
 pub(super) use link::{RECHECK, judge, judge_opening, opening};
+pub(super) use reply::count_found;
 pub use reply::{Elements, Replies, integer, string};
 pub use resp::command;
 pub(super) use resp::failure;

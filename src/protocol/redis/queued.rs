@@ -116,7 +116,9 @@ impl Transaction {
             if let Kind::Split(merge) = command.kind
                 && let Some(split) = Split::new(args, command.keys.step(), layout)
             {
-                split.each_part(&mut request, |home, part| used.push(add(Some(home), part)));
+                split.each_part(&mut request, |home, part, _| {
+                    used.push(add(Some(home), part))
+                });
                 merging = Merging {
                     merge,
                     order: split.order(),

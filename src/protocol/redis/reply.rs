@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use super::link;
 use super::resp::{self, Header};
-use crate::protocol::{Malformed, Piece};
+use crate::protocol::{Found, Malformed, Piece};
 
 /// The replies that a link is waiting for.
 #[derive(Default)]
@@ -192,4 +192,22 @@ pub fn integer(reply: &[u8]) -> Option<i64> {
         (b':', Header::Whole { number, .. }) => Some(number),
         _ => None,
     }
+}
+
+/// The hits and the misses in a whole reply to a read. Nil and an empty collection are misses.
+pub fn count_found(found: Found, reply: &[u8]) -> [u64; 2] {
+    let is_miss = |value: &[u8]| {
+        matches!(
+            value,
+            [b'_', ..] | [b'$' | b'*', b'-', ..] | [b'*' | b'%' | b'~', b'0', ..]
+        )
+    };
+    let mut counts = [0, 0];
+    let mut count = |value| counts[usize::from(is_miss(value))] += 1;
+    match found {
+        _ if resp::is_error(reply) => {}
+        Found::Value => count(reply),
+        Found::Values => Elements::of(reply).into_iter().flatten().for_each(count),
+    }
+    counts
 }

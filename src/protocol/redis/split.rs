@@ -11,6 +11,8 @@ pub struct Split<'a> {
     step: usize,
     /// Each key's home and its place among the keys, sorted.
     keys: Vec<(usize, usize)>,
+    /// The keys that each have a part to themselves, after the other parts.
+    apart: Vec<(usize, usize)>,
 }
 
 impl<'a> Split<'a> {
@@ -25,16 +27,37 @@ impl<'a> Split<'a> {
             .map(|key| layout.home(hash_of(key)));
         let mut keys: Vec<_> = homes.zip(0..).collect();
         keys.sort_unstable();
-        Some(Self { args, step, keys })
+        Some(Self {
+            args,
+            step,
+            keys,
+            apart: Vec::new(),
+        })
     }
 
-    fn by_home(&self) -> impl Iterator<Item = &[(usize, usize)]> {
-        self.keys.chunk_by(|a, b| a.0 == b.0)
+    /// Shows `wanted` each key with its home, and gives those that it wants a part of their own.
+    pub fn set_apart(&mut self, mut wanted: impl FnMut(usize, &[u8]) -> bool) {
+        let is_wanted = |&mut (home, place): &mut (usize, usize)| {
+            wanted(home, self.args.get(1 + place * self.step))
+        };
+        self.apart = self.keys.extract_if(.., is_wanted).collect();
     }
 
-    /// Calls `send` with each home and its request, and returns how many there were.
-    pub fn each_part(&self, request: &mut Vec<u8>, mut send: impl FnMut(usize, &[u8])) -> usize {
-        let write = |keys: &[(usize, usize)]| {
+    fn parts(&self) -> impl Iterator<Item = (&[(usize, usize)], bool)> {
+        let by_home = self
+            .keys
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|keys| (keys, false));
+        by_home.chain(self.apart.chunks(1).map(|key| (key, true)))
+    }
+
+    /// Calls `send` with each part's home, its request and whether it was set apart. Returns their number.
+    pub fn each_part(
+        &self,
+        request: &mut Vec<u8>,
+        mut send: impl FnMut(usize, &[u8], bool),
+    ) -> usize {
+        let write = |(keys, is_apart): (&[(usize, usize)], bool)| {
             request.clear();
             resp::put_header(request, b'*', 1 + keys.len() * self.step);
             resp::put_bulk(request, self.args.get(0));
@@ -42,15 +65,15 @@ impl<'a> Split<'a> {
                 let arguments = self.args.from(1 + place * self.step).take(self.step);
                 arguments.for_each(|argument| resp::put_bulk(request, argument));
             }
-            send(keys[0].0, request);
+            send(keys[0].0, request, is_apart);
         };
-        self.by_home().map(write).count()
+        self.parts().map(write).count()
     }
 
     /// For each key in the order asked, the number of the part that has it.
     pub fn order(&self) -> Vec<u32> {
-        let mut order = vec![0; self.keys.len()];
-        for (keys, part) in self.by_home().zip(0..) {
+        let mut order = vec![0; self.keys.len() + self.apart.len()];
+        for ((keys, _), part) in self.parts().zip(0..) {
             keys.iter().for_each(|&(_, place)| order[place] = part);
         }
         order

@@ -98,11 +98,14 @@ impl<To: Dispatcher> Call<'_, To> {
             Spread::Several if self.to.splits_transactions() => {
                 return self.exec_split(&transaction);
             }
-            Spread::Several => return self.end_without_running(NOT_SPLIT),
+            Spread::Several => {
+                self.to.count_refused("exec");
+                return self.end_without_running(NOT_SPLIT);
+            }
             Spread::One(key) => self.to.backend_for(key),
             Spread::None => self.to.backend_for(KeyHash::of(b"")),
         };
-        self.will_run(&transaction);
+        self.will_run(&transaction, Some(backend));
         transaction.push(EXEC);
         let Transaction {
             bytes, commands, ..
@@ -122,10 +125,8 @@ impl<To: Dispatcher> Call<'_, To> {
         Ok(())
     }
 
-    fn will_run(&mut self, transaction: &Transaction) {
-        if self.to.tracks_writes() {
-            transaction.for_each(|command, args| forward::will_run(command, args, self.to));
-        }
+    fn will_run(&mut self, transaction: &Transaction, backend: Option<usize>) {
+        transaction.for_each(|command, args| forward::will_run(command, args, backend, self.to));
     }
 
     fn end_without_running(&mut self, reply: &[u8]) -> Handled {
@@ -134,7 +135,7 @@ impl<To: Dispatcher> Call<'_, To> {
     }
 
     fn exec_split(&mut self, transaction: &Transaction) -> Handled {
-        self.will_run(transaction);
+        self.will_run(transaction, None);
         let (mut parts, join) = transaction.split(self.to.layout());
         for (backend, part) in &mut parts {
             part.push(EXEC);

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::text;
-use crate::placement::{Member, Ranking, Weight};
+use crate::placement::{Heat, KeyHash, Member, Ranking, Weight};
 use crate::protocol::{
-    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Protocol, Request, Session,
-    Step, Workspace,
+    Alone, Answer, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout, Protocol,
+    Request, Scope, Session, Step, Workspace,
 };
 
 pub struct Recorder {
@@ -15,6 +15,8 @@ pub struct Recorder {
     room: usize,
     is_closed: bool,
     pub events: Vec<String>,
+    pub written: Vec<String>,
+    pub shared: Vec<String>,
 }
 
 /// Three backends.
@@ -44,6 +46,8 @@ impl Recorder {
             room,
             is_closed: false,
             events: Vec::new(),
+            written: Vec::new(),
+            shared: Vec::new(),
         }
     }
 
@@ -142,9 +146,41 @@ impl Dispatcher for Recorder {
         Some(Ok(b"+OK\r\n".into()))
     }
 
-    fn will_write(&mut self, cache_key: &[u8]) {
-        self.events.push(format!("write {}", text(cache_key)));
+    fn will_read(&mut self, _: usize, cache_key: &[u8]) -> KeyRead {
+        let key = KeyHash::of(cache_key);
+        let heat = if cache_key == b"hot" {
+            Heat::Hot
+        } else {
+            Heat::Cold
+        };
+        KeyRead {
+            key,
+            routing_key: key,
+            heat,
+        }
     }
+
+    fn will_write(&mut self, _: usize, cache_key: &[u8], _: Scope) {
+        self.written.push(text(cache_key));
+    }
+
+    fn will_flush(&mut self) {
+        self.written.push("*".into());
+    }
+
+    fn send_read(
+        &mut self,
+        _: usize,
+        shared: Option<KeyRead>,
+        _: Found,
+        request: Request<'_>,
+        _: Join,
+    ) {
+        self.shared.extend(shared.map(|_| text(request.bytes()[0])));
+        self.note(request);
+    }
+
+    fn count_refused(&mut self, _: &'static str) {}
 
     fn is_watching(&self) -> bool {
         true

@@ -1,10 +1,11 @@
 //! The limits on queued bytes and on links, which all workers share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 use crossbeam_utils::CachePadded;
 
+use super::versions::Versions;
 use crate::config::Limits;
 use crate::protocol::Cause;
 
@@ -23,6 +24,7 @@ pub struct Usage {
     max_links: AtomicUsize,
     queued_bytes: CachePadded<AtomicIsize>,
     links: CachePadded<AtomicUsize>,
+    pub(super) versions: LazyLock<Versions>,
 }
 
 /// One backend connection's part of `max_links`, until it is dropped.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::budget::ALLOWANCE_BYTES;
 use super::links::GroupId;
 use super::replies::Replies;
+use super::sharing::GatheringId;
 use super::{ClientId, Common, LinkId};
 use crate::net::Closed;
 use crate::protocol::{Answer, ByteQueue, Cause, Identity, Protocol, Session};
@@ -65,6 +66,8 @@ pub struct State {
     pub question: Option<Box<Question>>,
     pub watching: Option<LinkId>,
     pub blocked_on: Option<LinkId>,
+    /// Those that it has joined and that may not have been sent yet.
+    pub gatherings: Vec<GatheringId>,
 
     pub in_flight: u32,
     pub in_flight_bytes: usize,
@@ -120,6 +123,7 @@ impl Client {
             question: None,
             watching: None,
             blocked_on: None,
+            gatherings: Vec::new(),
             in_flight: 0,
             in_flight_bytes: 0,
             window: windows(common.protocol).0,
@@ -224,6 +228,9 @@ impl State {
     pub fn landed(&mut self, request_bytes: usize, reply_bytes: usize, common: &Common) {
         self.in_flight -= 1;
         self.in_flight_bytes -= request_bytes;
+        if self.in_flight == 0 {
+            self.gatherings = Vec::new();
+        }
         let most = windows(common.protocol).1;
         self.window = match self.window as usize * reply_bytes > FLIGHT_BYTES {
             true => ((FLIGHT_BYTES / reply_bytes) as u32).max(LEAST_WINDOW),

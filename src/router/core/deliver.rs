@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::budget::ALLOWANCE_BYTES;
 use super::client::{Placement, millis};
 use super::link::{Recipient, Role, Waiter};
-use super::{Action, Core, Fault, LinkId};
+use super::{Action, ClientId, Core, Fault, LinkId};
 use crate::net::Closed;
-use crate::protocol::{Answer, Cause, Failure, Piece, Verdict};
+use crate::protocol::{Answer, Cause, Failure, Found, Outcome, Piece, Verdict};
 
 /// How many backends are asked a question that any of them could answer.
 const MAX_ASKED: usize = 3;
@@ -18,6 +18,15 @@ const QUOTED_BYTES: usize = 80;
 enum Arrival<'a> {
     Borrowed(&'a [u8]),
     Owned(Answer),
+}
+
+impl Arrival<'_> {
+    fn outcome(&self) -> Outcome<'_> {
+        match self {
+            Self::Borrowed(reply) => Ok(reply),
+            Self::Owned(answer) => answer.as_deref(),
+        }
+    }
 }
 
 /// What a link can send now.
@@ -34,7 +43,7 @@ impl Core {
     pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
         let (link, _) = self.links.get(id)?;
         link.conversation.seal();
-        link.is_listed_to_write = false;
+        (link.is_listed_to_write, link.unsent_from) = (false, link.next_number());
         Some(LinkOutput {
             bytes: &link.output[..link.held.map_or(link.output.len(), |(_, bytes)| bytes)],
             ends: link.is_half_closed && link.held.is_none(),
@@ -144,6 +153,9 @@ impl Core {
                 let held = link.reply.len() + self.clients[client].state.replies.held_bytes();
                 (held, self.common.budget.room(held))
             }
+            Recipient::Gathering(_) => {
+                (link.reply.len(), self.common.budget.room(link.reply.len()))
+            }
             Recipient::Opening => (link.reply.len(), (ALLOWANCE_BYTES, Cause::MaxClientBytes)),
             _ => return link.cut_reply(&mut self.common),
         };
@@ -157,7 +169,7 @@ impl Core {
             self.close_link(id, Cause::Unreachable);
         } else {
             let refused = *waiter;
-            waiter.recipient = Recipient::Nobody;
+            (waiter.recipient, waiter.followed_by) = (Recipient::Nobody, None);
             link.cut_reply(&mut self.common);
             self.fail(refused, &limit.into());
         }
@@ -175,10 +187,20 @@ impl Core {
         let Some((link, identity)) = self.links.get(id) else {
             return false;
         };
-        let Some(waiter) = link.waiters.pop_front() else {
+        let is_timed = link.expired == 0 && !matches!(link.role, Role::Blocking(..));
+        let Some(waiter) = link.pop_waiter(&self.common) else {
             return false;
         };
-        link.expired = link.expired.saturating_sub(1);
+        if let Some(backend) = link
+            .backend
+            .filter(|_| is_timed && waiter.recipient != Recipient::Opening)
+        {
+            let took = self
+                .common
+                .now
+                .saturating_sub(Duration::from_micros(waiter.since_us));
+            self.common.meter.replied(backend, took);
+        }
         let kept = std::mem::take(&mut link.reply);
         let reply = if kept.is_empty() { last } else { &kept };
         let (verdict, denial) = match waiter.recipient {
@@ -274,7 +296,33 @@ impl Core {
         self.deliver(waiter, Arrival::Owned(Err(failure.clone())));
     }
 
+    pub(super) fn deliver_shared(
+        &mut self,
+        client: ClientId,
+        slot: u32,
+        found: Found,
+        outcome: Outcome<'_>,
+    ) {
+        let waiter = Waiter {
+            found: Some(found),
+            ..Waiter::new(Recipient::Slot(client, slot), self.common.now)
+        };
+        match outcome {
+            Ok(reply) => self.deliver(waiter, Arrival::Borrowed(reply)),
+            Err(failure) => self.fail(waiter, failure),
+        }
+    }
+
     fn deliver(&mut self, waiter: Waiter, arrival: Arrival<'_>) {
+        self.sharing.release_follower(&waiter);
+        if let Recipient::Gathering(gathering) = waiter.recipient {
+            return self.answer_gathering(gathering, arrival.outcome());
+        }
+        if let (Some(found), Ok(reply)) = (waiter.found, arrival.outcome()) {
+            self.common
+                .meter
+                .found(found.count(self.common.protocol, reply));
+        }
         let (Recipient::Slot(id, _) | Recipient::Question(id)) = waiter.recipient else {
             return;
         };
@@ -282,10 +330,7 @@ impl Core {
             return;
         };
         let (state, common) = (&mut client.state, &mut self.common);
-        let reply_bytes = match &arrival {
-            Arrival::Borrowed(reply) => reply.len(),
-            Arrival::Owned(answer) => answer.as_ref().map_or(0, Vec::len),
-        };
+        let reply_bytes = arrival.outcome().map_or(0, <[u8]>::len);
         state.landed(waiter.request_bytes as usize, reply_bytes, common);
         let held = state.replies.held_bytes();
         let arrival = match (arrival, common.budget.room(held)) {

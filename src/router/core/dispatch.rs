@@ -7,10 +7,13 @@ use slotmap::Key;
 use super::client::{Client, Placement, Question, State, millis};
 use super::link::{Recipient, Role};
 use super::links::{GroupId, Links};
+use super::sharing::Sharing;
+use super::versions::Version;
 use super::{ClientId, Common, Core, LinkId};
 use crate::net::Closed;
 use crate::protocol::{
-    Alone, Answer, Cause, Dispatcher, Failure, Identity, Join, Layout, Request, Step, hash_of,
+    Alone, Answer, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout, Request,
+    Scope, Step,
 };
 
 /// How many requests of one client are taken before the others get a turn.
@@ -42,6 +45,7 @@ impl Core {
                 .request_room(input.len() + session.held_bytes()),
             state,
             links: &mut self.links,
+            sharing: &mut self.sharing,
             common: &mut self.common,
             failure: None,
         };
@@ -51,6 +55,7 @@ impl Core {
                 break;
             }
             to.state.must_settle = false;
+            to.common.written.clear();
             to.failure = match to.state.placement {
                 Some(Placement::Refused(cause)) => Some(cause.into()),
                 _ => None,
@@ -78,18 +83,19 @@ impl Core {
     }
 }
 
-struct Dispatch<'a> {
-    id: ClientId,
-    state: &'a mut State,
-    links: &'a mut Links,
-    common: &'a mut Common,
+pub(super) struct Dispatch<'a> {
+    pub id: ClientId,
+    pub state: &'a mut State,
+    pub links: &'a mut Links,
+    pub sharing: &'a mut Sharing,
+    pub common: &'a mut Common,
     room: (usize, Cause),
     /// What every send in this step meets.
-    failure: Option<Failure>,
+    pub failure: Option<Failure>,
 }
 
 impl Dispatch<'_> {
-    fn check(&self, backend: usize) -> Result<(), Failure> {
+    pub fn check(&self, backend: usize) -> Result<(), Failure> {
         // A connection that was placed as a whole has been admitted by the pool's own rules.
         let refusal = || match self.state.placement {
             Some(Placement::On(_)) => None,
@@ -98,39 +104,76 @@ impl Dispatch<'_> {
         self.failure.clone().or_else(refusal).map_or(Ok(()), Err)
     }
 
+    /// The link, once the client's earlier reads for that backend are on it.
     fn shared_link(&mut self, group: GroupId, backend: usize) -> Result<LinkId, Failure> {
         self.check(backend)?;
+        self.send_own_gatherings(|_, read| read.backend == backend);
         self.links.shared(group, backend, self.common)
     }
 
-    fn enqueue(&mut self, id: LinkId, request: Request<'_>, recipient: Recipient) {
-        let Some((link, identity)) = self.links.get(id) else {
-            return;
-        };
-        link.recheck_for(self.state.connected_ms, identity, self.common);
-        let request_bytes = link.enqueue(id, request, recipient, self.common);
+    /// Returns the waiter's number.
+    fn enqueue(
+        &mut self,
+        id: LinkId,
+        request: Request<'_>,
+        recipient: Recipient,
+        found: Option<Found>,
+    ) -> Option<u64> {
+        let (link, identity) = self.links.get(id)?;
+        if link.needs_recheck(self.state.connected_ms, identity, self.common) {
+            link.recheck(self.common);
+        }
+        link.begin_writes(self.common);
+        let number = link.next_number();
+        let request_bytes = link.enqueue(id, request, recipient, found, self.common);
+        if let Some(token) = self
+            .common
+            .fleet
+            .token
+            .as_ref()
+            .filter(|_| !matches!(link.role, Role::Blocking(..)))
+        {
+            link.hold_token(token);
+        }
         if recipient != Recipient::Nobody {
             self.state.in_flight += 1;
             self.state.in_flight_bytes += request_bytes;
         }
+        Some(number)
     }
 
-    fn send_on(&mut self, link: Result<LinkId, Failure>, request: Request<'_>, join: Join) {
-        match link {
-            Ok(link) => {
-                let slot = self
-                    .state
-                    .replies
-                    .push(None, join, &mut self.common.buffers);
-                self.enqueue(link, request, Recipient::Slot(self.id, slot));
-            }
-            Err(failure) => {
-                self.count(failure.cause);
-                self.state
-                    .replies
-                    .push(Some(Err(failure)), join, &mut self.common.buffers);
-            }
-        }
+    /// Returns the link and the waiter's number, if it was sent.
+    pub fn send_on(
+        &mut self,
+        link: Result<LinkId, Failure>,
+        request: Request<'_>,
+        found: Option<Found>,
+        join: Join,
+    ) -> Option<(LinkId, u64)> {
+        let failure = link
+            .as_ref()
+            .err()
+            .inspect(|failure| self.count(failure.cause));
+        let slot =
+            self.state
+                .replies
+                .push(failure.cloned().map(Err), join, &mut self.common.buffers);
+        let link = link.ok()?;
+        Some((
+            link,
+            self.enqueue(link, request, Recipient::Slot(self.id, slot), found)?,
+        ))
+    }
+
+    pub fn send_plain(
+        &mut self,
+        backend: usize,
+        request: Request<'_>,
+        found: Option<Found>,
+        join: Join,
+    ) {
+        let link = self.shared_link(self.state.group, backend);
+        self.send_on(link, request, found, join);
     }
 
     fn set_role(&mut self, id: LinkId, role: Role) {
@@ -151,7 +194,7 @@ impl Dispatch<'_> {
             Some(link) => link
                 .waiters
                 .front()
-                .map_or(0, |first| 1 + now_ms.saturating_sub(first.since_ms)),
+                .map_or(0, |first| 1 + now_ms.saturating_sub(first.since_ms())),
             None => 50,
         };
         usable
@@ -224,8 +267,7 @@ impl Dispatcher for Dispatch<'_> {
     }
 
     fn send(&mut self, backend: usize, request: Request<'_>, join: Join) {
-        let link = self.shared_link(self.state.group, backend);
-        self.send_on(link, request, join);
+        self.send_plain(backend, request, None, join);
     }
 
     fn send_alone(&mut self, backend: usize, request: Request<'_>, why: Alone) {
@@ -243,9 +285,11 @@ impl Dispatcher for Dispatch<'_> {
             },
             Ok,
         );
-        self.send_on(link.clone(), request, Join::Pass);
         self.state.must_settle = true;
-        let Ok(link) = link else { return };
+        let Ok(link) = link else {
+            self.send_on(link, request, None, Join::Pass);
+            return;
+        };
         let by_request = self.connection_backend().is_none();
         let role = match why {
             Alone::Large | Alone::Exec => Role::Borrowed,
@@ -262,6 +306,7 @@ impl Dispatcher for Dispatch<'_> {
             }
         };
         self.set_role(link, role);
+        self.send_on(Ok(link), request, None, Join::Pass);
     }
 
     fn join_last(&mut self, parts: usize, join: Join) {
@@ -272,7 +317,7 @@ impl Dispatcher for Dispatch<'_> {
 
     fn send_unawaited(&mut self, backend: usize, request: Request<'_>) {
         if let Ok(link) = self.shared_link(self.state.group, backend) {
-            self.enqueue(link, request, Recipient::Nobody);
+            self.enqueue(link, request, Recipient::Nobody, None);
         }
     }
 
@@ -280,22 +325,34 @@ impl Dispatcher for Dispatch<'_> {
         self.failure = Some(failure);
     }
 
-    fn will_write(&mut self, cache_key: &[u8]) {
-        let (fleet, key) = (&self.common.fleet, hash_of(cache_key));
-        let passed_over = fleet.layout.passed_over(key);
-        if !passed_over.is_empty()
-            && !(fleet.remember)(
-                self.identity(),
-                cache_key,
-                fleet.layout.home(key),
-                &passed_over,
-            )
-        {
-            self.failure = Some(Failure::at(
-                Cause::FailoverFull,
-                &fleet.servers[passed_over[0]].name,
-            ));
+    fn will_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead {
+        self.note_read(backend, cache_key)
+    }
+
+    fn will_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope) {
+        self.note_write(backend, cache_key, scope);
+    }
+
+    fn will_flush(&mut self) {
+        self.note_version(None, Version::ALL);
+    }
+
+    fn send_read(
+        &mut self,
+        backend: usize,
+        shared: Option<KeyRead>,
+        found: Found,
+        request: Request<'_>,
+        join: Join,
+    ) {
+        match shared {
+            Some(key) => self.share_read(backend, key, found, request, join),
+            None => self.send_plain(backend, request, Some(found), join),
         }
+    }
+
+    fn count_refused(&mut self, command: &'static str) {
+        self.common.meter.refused(command);
     }
 
     fn failure(&self) -> Option<Failure> {
@@ -333,7 +390,7 @@ impl Dispatcher for Dispatch<'_> {
             Ok(link) => {
                 question.asked.push(backend);
                 self.state.question = Some(question);
-                self.enqueue(link, request, Recipient::Question(self.id));
+                self.enqueue(link, request, Recipient::Question(self.id), None);
                 None
             }
             Err(failure) => {
@@ -350,7 +407,7 @@ impl Dispatcher for Dispatch<'_> {
     fn unwatch(&mut self, request: Request<'_>) {
         if let Some(link) = self.state.watching.take() {
             self.set_role(link, Role::Borrowed);
-            self.enqueue(link, request, Recipient::Nobody);
+            self.enqueue(link, request, Recipient::Nobody, None);
         }
     }
 }

@@ -59,6 +59,10 @@ impl Core {
             self.workspace.shrink();
             self.common.buffers = Buffers::default();
         }
+        // Reads that wait behind a slow one must not wait out its timeout and then their own.
+        self.sharing
+            .hurry(now.saturating_sub(self.common.fleet.settings.request_timeout / STEPS));
+        self.sharing.copies.drop_stale(&self.common);
         self.common.budget.publish();
     }
 
@@ -71,7 +75,7 @@ impl Core {
         );
         while let Some((link, _)) = self.links.get(id)
             && let Some(waiter) = link.waiters.get_mut(link.expired)
-            && now_ms >= waiter.since_ms + timeout_ms
+            && now_ms >= waiter.since_ms() + timeout_ms
             && !(matches!(link.role, Role::Blocking(..)) && link.held.is_none())
         {
             // A backend that is working through a queue is slow, which says nothing against it.
@@ -81,6 +85,7 @@ impl Core {
                 return self.close_link(id, Cause::Unreachable);
             }
             let (expired, role) = (*waiter, link.role);
+            waiter.followed_by = None;
             if waiter.recipient != Recipient::Opening {
                 waiter.recipient = Recipient::Nobody;
                 if link.expired == 0 && !link.reply.is_empty() {
@@ -89,6 +94,11 @@ impl Core {
             }
             link.expired += 1;
             let failure = Failure::at(Cause::Timeout, &link.name);
+            if let Some(backend) = link.backend {
+                self.common
+                    .meter
+                    .replied(backend, self.common.fleet.settings.request_timeout);
+            }
             if is_silent {
                 link.last_active_ms = now_ms;
                 self.blame(id, Fault::Silent);
@@ -111,7 +121,7 @@ impl Core {
         let patience_ms =
             STUCK_MS.max(STUCK_TIMEOUTS * millis(self.common.fleet.settings.request_timeout));
         let is_stuck =
-            link.expired > 0 && millis(self.common.now) >= link.waiters[0].since_ms + patience_ms;
+            link.expired > 0 && millis(self.common.now) >= link.waiters[0].since_ms() + patience_ms;
         let is_unused = match role {
             Role::Spare => idle_ms >= SPARE_LIFE_MS,
             _ => is_idle && idle_ms >= UNUSED_LIFE_MS && !self.links.has_clients(group),

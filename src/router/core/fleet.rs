@@ -7,6 +7,8 @@ use std::time::Duration;
 use ahash::AHashMap;
 
 use super::Core;
+use super::meter::Meter;
+use crate::placement::Epsilon;
 use crate::protocol::{Cause, Failure, Identity, Layout};
 
 pub struct Fleet {
@@ -16,6 +18,8 @@ pub struct Fleet {
     pub servers: Vec<Server>,
     pub settings: Settings,
     pub remember: Remember,
+    /// During a failover, links hold on to it until their requests from this fleet have been answered.
+    pub token: Option<Arc<()>>,
 }
 
 /// Records that a user's key is being written at a stand-in, and not at the backends passed over.
@@ -36,6 +40,9 @@ pub struct Settings {
     pub idle_timeout: Option<Duration>,
     pub half_close_timeout: Option<Duration>,
     pub split_transactions: bool,
+    pub epsilon: Epsilon,
+    /// Zero where there are no copies.
+    pub max_stale: Duration,
     /// Keeps the clients' ids apart from those of other workers.
     pub worker: u16,
 }
@@ -58,9 +65,14 @@ impl Fleet {
 impl Core {
     /// Every client has to be [placed](Self::place) again before its next request.
     pub fn set_fleet(&mut self, fleet: Fleet) {
+        self.sharing.hurry(Duration::MAX);
+        self.send_gatherings();
         let old = &self.common.fleet;
         let same_homes = Rc::ptr_eq(&old.layout, &fleet.layout);
         let same_servers = old.has_the_servers_of(&fleet);
+        if !same_homes || old.settings.epsilon != fleet.settings.epsilon {
+            self.common.meter = Meter::new(&fleet);
+        }
         let old = std::mem::replace(&mut self.common.fleet, fleet);
         self.common.epoch = self.common.epoch.wrapping_add(1);
         if same_homes && same_servers {

@@ -2,13 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::budget::LinkPermit;
 use super::client::millis;
 use super::links::GroupId;
+use super::sharing::GatheringId;
+use super::versions::Version;
 use super::{ClientId, Common, LinkId};
 use crate::placement::KeyHash;
-use crate::protocol::{ByteQueue, Conversation, Identity, Layout, Request};
+use crate::protocol::{ByteQueue, Conversation, Found, Identity, Layout, Request};
 
 /// How long a link that was opened without a password vouches for newer clients.
 const RECHECK_MS: u64 = 1000;
@@ -32,6 +35,7 @@ pub enum Role {
 pub enum Recipient {
     Slot(ClientId, u32),
     Question(ClientId),
+    Gathering(GatheringId),
     /// A request that the link itself must pass.
     Opening,
     /// The reply is read and dropped, which keeps the later ones in step.
@@ -42,7 +46,27 @@ pub enum Recipient {
 pub struct Waiter {
     pub recipient: Recipient,
     pub request_bytes: u32,
-    pub since_ms: u64,
+    pub since_us: u64,
+    /// If it is a read, what its reply holds.
+    pub found: Option<Found>,
+    /// The identical reads that are to be sent when this one is over.
+    pub followed_by: Option<GatheringId>,
+}
+
+impl Waiter {
+    pub fn new(recipient: Recipient, now: Duration) -> Self {
+        Self {
+            recipient,
+            request_bytes: 0,
+            since_us: now.as_micros() as u64,
+            found: None,
+            followed_by: None,
+        }
+    }
+
+    pub fn since_ms(&self) -> u64 {
+        self.since_us / 1000
+    }
 }
 
 pub struct Link {
@@ -55,6 +79,13 @@ pub struct Link {
     pub waiters: VecDeque<Waiter>,
     /// How many waiters at the front have timed out.
     pub expired: usize,
+    /// Waiters are numbered in order. This is the first one's number, and the first that has not been
+    /// given to the socket.
+    answered: u64,
+    pub unsent_from: u64,
+    /// What has to be given back when the waiter with that number has been answered.
+    writes: VecDeque<(u64, Version)>,
+    tokens: VecDeque<(u64, Arc<()>)>,
 
     pub output: ByteQueue,
     /// While opening requests are unanswered: how many, and how much of the output may be sent.
@@ -89,6 +120,10 @@ impl Link {
             conversation: Conversation::new(common.protocol),
             waiters: VecDeque::new(),
             expired: 0,
+            answered: 0,
+            unsent_from: 0,
+            writes: VecDeque::new(),
+            tokens: VecDeque::new(),
             output: ByteQueue::default(),
             held: None,
             unread: Vec::new(),
@@ -121,11 +156,7 @@ impl Link {
             },
             self.output.back(),
         );
-        self.waiters.push_back(Waiter {
-            recipient,
-            request_bytes: 0,
-            since_ms: millis(common.now),
-        });
+        self.waiters.push_back(Waiter::new(recipient, common.now));
     }
 
     /// Whether all that it has in flight is a blocking command, whole, whose reply has not begun.
@@ -139,26 +170,72 @@ impl Link {
     /// Keeps later requests back until the last `requests` have been answered.
     fn hold_for(&mut self, requests: usize, common: &Common) {
         self.checked_ms = millis(common.now);
-        let waiter = Waiter {
-            recipient: Recipient::Opening,
-            request_bytes: 0,
-            since_ms: self.checked_ms,
-        };
+        let waiter = Waiter::new(Recipient::Opening, common.now);
         self.waiters.extend(std::iter::repeat_n(waiter, requests));
         self.held = Some((requests, self.output.len()));
     }
 
     /// A server that is given a password leaves its open connections logged in. Without this, clients
     /// that connect later would be let in through them.
-    pub fn recheck_for(&mut self, connected_ms: u64, identity: &Identity, common: &Common) {
-        if connected_ms >= self.checked_ms
+    pub fn needs_recheck(&self, connected_ms: u64, identity: &Identity, common: &Common) -> bool {
+        connected_ms >= self.checked_ms
             && millis(common.now) >= self.checked_ms + RECHECK_MS
             && self.held.is_none()
-            && self
-                .conversation
-                .write_recheck(identity, self.output.back())
-        {
-            self.hold_for(1, common);
+            && self.conversation.has_recheck(identity)
+    }
+
+    pub fn recheck(&mut self, common: &Common) {
+        self.conversation.write_recheck(self.output.back());
+        self.hold_for(1, common);
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.answered + self.waiters.len() as u64
+    }
+
+    /// The waiter with this number, if its reply is still due, and whether it has been sent.
+    pub fn waiter(&mut self, number: u64) -> Option<(&mut Waiter, bool)> {
+        let index = number.checked_sub(self.answered)? as usize;
+        let waiter = self
+            .waiters
+            .get_mut(index)
+            .filter(|_| index >= self.expired)?;
+        Some((waiter, number < self.unsent_from))
+    }
+
+    /// Ends the copies of what the next request may change, until that has been answered.
+    pub fn begin_writes(&mut self, common: &Common) {
+        for &(backend, version) in &common.written {
+            if backend.is_none_or(|backend| Some(backend) == self.backend) {
+                common.budget.usage.versions.begin_write(version);
+                self.writes.push_back((self.next_number(), version));
+            }
+        }
+    }
+
+    /// Keeps the fleet's token until the latest request has been answered.
+    pub fn hold_token(&mut self, token: &Arc<()>) {
+        let latest = self.next_number() - 1;
+        match self.tokens.back_mut() {
+            Some((number, held)) if Arc::ptr_eq(held, token) => *number = latest,
+            _ => self.tokens.push_back((latest, Arc::clone(token))),
+        }
+    }
+
+    pub fn pop_waiter(&mut self, common: &Common) -> Option<Waiter> {
+        let waiter = self.waiters.pop_front()?;
+        self.expired = self.expired.saturating_sub(1);
+        self.answered += 1;
+        self.end_writes(self.answered, common);
+        self.tokens
+            .pop_front_if(|(number, _)| *number < self.answered);
+        Some(waiter)
+    }
+
+    /// Ends the writes of the waiters numbered below `end`.
+    pub fn end_writes(&mut self, end: u64, common: &Common) {
+        while let Some((_, version)) = self.writes.pop_front_if(|(number, _)| *number < end) {
+            common.budget.usage.versions.end_write(version);
         }
     }
 
@@ -168,6 +245,7 @@ impl Link {
         id: LinkId,
         request: Request<'_>,
         to: Recipient,
+        found: Option<Found>,
         common: &mut Common,
     ) -> usize {
         let request_bytes = request.bytes().map(<[u8]>::len).iter().sum();
@@ -178,9 +256,9 @@ impl Link {
         self.conversation
             .write(request, common.buffers.back_of(&mut self.output));
         self.waiters.push_back(Waiter {
-            recipient: to,
             request_bytes: request_bytes as u32,
-            since_ms: now_ms,
+            found,
+            ..Waiter::new(to, common.now)
         });
         self.new_requests += 1;
         self.list_to_write(id, common);

@@ -75,8 +75,13 @@ impl Links {
             self.by_identity.insert(identity.clone(), group);
             group
         });
-        self.groups[group].clients += 1;
+        self.rejoin(group);
         group
+    }
+
+    /// Keeps a group that has a client until another [`leave`](Self::leave).
+    pub fn rejoin(&mut self, group: GroupId) {
+        self.groups[group].clients += 1;
     }
 
     pub fn leave(&mut self, group: GroupId) -> Identity {
@@ -169,10 +174,7 @@ impl Links {
         link.begin_opening(self.identity(group), common);
         self.groups[group].links += 1;
         let link = self.links.insert(link);
-        common
-            .effects
-            .actions
-            .push(Action::Connect { link, backend });
+        common.effects.actions.push(Action::Connect(link));
         Ok(link)
     }
 
@@ -214,6 +216,7 @@ impl Links {
     pub fn remove(&mut self, id: LinkId, common: &mut Common) -> Option<Link> {
         let mut link = self.links.remove(id)?;
         common.budget.charge(&mut link.charged_bytes, 0);
+        link.end_writes(u64::MAX, common);
         let group = &mut self.groups[link.group];
         group.links -= 1;
         group.open_links -= usize::from(link.is_open);

@@ -6,16 +6,21 @@
 mod budget;
 mod buffers;
 mod client;
+mod copies;
 mod deliver;
 mod dispatch;
 mod expiry;
 mod fleet;
+mod keys;
 mod link;
 mod links;
+mod meter;
 mod replies;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +31,7 @@ use slotmap::{SlotMap, new_key_type};
 pub use budget::{LinkPermit, Usage};
 pub use client::{Placement, Status};
 pub use fleet::{Fleet, Server, Settings};
+pub use meter::Report;
 pub use transfer::{Detached, OwnLink};
 
 use crate::net::Closed;
@@ -34,6 +40,9 @@ use budget::Budget;
 use buffers::Buffers;
 use client::Client;
 use links::Links;
+use meter::Meter;
+use sharing::Sharing;
+use versions::Version;
 
 new_key_type! {
     pub struct ClientId;
@@ -53,10 +62,7 @@ pub struct Effects {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
-    Connect {
-        link: LinkId,
-        backend: usize,
-    },
+    Connect(LinkId),
     /// Counts against the health of the link's backend.
     Blame(LinkId, Fault),
     Close(LinkId),
@@ -83,6 +89,7 @@ pub struct Core {
     /// The clients that may have a request to send.
     ready: Vec<ClientId>,
     links: Links,
+    sharing: Sharing,
     workspace: Workspace,
     common: Common,
     last_sweep: Duration,
@@ -99,6 +106,9 @@ struct Common {
     is_draining: bool,
     budget: Budget,
     buffers: Buffers,
+    meter: Meter,
+    /// What the request being dispatched may change, and at which backend if not at all.
+    written: Vec<(Option<usize>, Version)>,
     effects: Effects,
 }
 
@@ -108,9 +118,12 @@ impl Core {
             clients: SlotMap::default(),
             ready: Vec::new(),
             links: Links::default(),
+            sharing: Sharing::default(),
             workspace: Workspace::default(),
             common: Common {
                 protocol,
+                meter: Meter::new(&fleet),
+                written: Vec::new(),
                 fleet,
                 epoch: 0,
                 now: Duration::ZERO,
@@ -130,11 +143,12 @@ impl Core {
     /// Whether [`run`](Self::run) or the effects have anything to do.
     pub fn has_work(&self) -> bool {
         let effects = &self.common.effects;
-        !(self.ready.is_empty()
-            && effects.actions.is_empty()
-            && effects.links_to_write.is_empty()
-            && effects.clients_to_write.is_empty()
-            && effects.clients_to_wake.is_empty())
+        self.sharing.has_work()
+            || !(self.ready.is_empty()
+                && effects.actions.is_empty()
+                && effects.links_to_write.is_empty()
+                && effects.clients_to_write.is_empty()
+                && effects.clients_to_wake.is_empty())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -144,12 +158,14 @@ impl Core {
     /// Sends what can be sent of every ready client's requests.
     pub fn run(&mut self, now: Duration) {
         self.common.now = now;
+        self.common.meter.cap.advance(now);
         let mut ready = std::mem::take(&mut self.ready);
         for id in ready.drain(..) {
             self.dispatch(id);
         }
         ready.append(&mut self.ready);
         self.ready = ready;
+        self.send_gatherings();
     }
 
     /// Answers [`Status::NeedsPlace`], for the present fleet. It may also be called unasked.
@@ -172,6 +188,11 @@ impl Core {
             }
         }
         self.touch(id);
+    }
+
+    /// `None` if the server has left the pool, or the link is gone.
+    pub fn backend_of(&self, link: LinkId) -> Option<usize> {
+        self.links.backend_of(link)
     }
 
     pub fn client_received(&mut self, id: ClientId, bytes: &[u8]) {

@@ -195,7 +195,7 @@ fn keys_are_deleted_as_the_user_and_in_the_database_that_wrote_them() {
 
 #[test]
 fn once_too_much_is_remembered_only_writes_of_new_keys_are_refused() {
-    let fleet = bounded("redis", |config| config);
+    let fleet = bounded("redis", |config| config.pool("request_timeout = '1m'"));
     let tag = &keys_of_a(1)[0];
     let key = |number: usize| format!("{{{tag}}}{number}{}", "x".repeat(900_000));
     fleet.drain_a(true);

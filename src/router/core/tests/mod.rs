@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::config::Limits;
-use crate::placement::{Member, Ranking, Weight};
+use crate::placement::{Epsilon, Member, Ranking, Weight};
 use crate::protocol::Layout;
 use model::Asked;
 
@@ -63,8 +63,11 @@ fn fleet(names: &[&str]) -> Fleet {
             idle_timeout: None,
             half_close_timeout: None,
             split_transactions: false,
+            epsilon: Epsilon::Auto,
+            max_stale: Duration::from_millis(100),
             worker: 0,
         },
+        token: None,
         remember: Box::new(|_, _, _, _| unreachable!("nothing fails over")),
     }
 }
@@ -146,7 +149,7 @@ impl Simulation {
         core.run(self.now);
         for action in std::mem::take(core.effects()).actions {
             match action {
-                Action::Connect { link, .. } => drop(self.links.insert(link, TestLink::default())),
+                Action::Connect(link) => drop(self.links.insert(link, TestLink::default())),
                 Action::Close(link) => drop(self.links.remove(&link)),
                 Action::Blame(_, fault) => {
                     assert!(trouble == Trouble::Failures && !matches!(fault, Fault::Malformed(_)))

@@ -138,7 +138,8 @@ pub fn serve(protocol: Protocol, input: &mut String) -> Option<(Asked, String)> 
         "MGET" | "get" => Asked::Read {
             keys: words[1..].to_vec(),
         },
-        "PING" | "AUTH" | "version" => Asked::Local,
+        "AUTH" => return Some((Asked::Local, "+OK\r\n".into())),
+        "PING" | "version" => Asked::Local,
         other => panic!("a link carried {other:?}"),
     };
     let reply = asked.reply(protocol);

@@ -197,9 +197,13 @@ fn a_client_that_only_writes_is_told_of_max_client_bytes() {
 /// Clients that have asked for more than the process may queue, and have read nothing.
 fn hogs(site: &Site, protocol: Protocol, value: &[u8]) -> Vec<TcpStream> {
     let mut hogs: Vec<_> = (0..4).map(|_| site.client()).collect();
-    protocol.store(&mut hogs[0], "k", value);
+    // Identical reads would be sent as one.
+    let keys: Vec<_> = (0..16).map(|number| format!("{{k}}{number}")).collect();
+    keys.iter()
+        .for_each(|key| protocol.store(&mut hogs[0], key, value));
     for hog in &mut hogs {
-        site.send_through(hog, protocol.get("k").repeat(16), 16);
+        let requests: Vec<_> = keys.iter().flat_map(|key| protocol.get(key)).collect();
+        site.send_through(hog, requests, 16);
     }
     // This is answered after them.
     protocol.expect_service(&mut site.client(), "other");

@@ -9,6 +9,7 @@ mod connection_keys;
 mod damage;
 mod defaults;
 mod endings;
+mod failover;
 mod framing;
 mod health;
 mod limits;

@@ -1,0 +1,177 @@
+//! What the router does about the keys that a request names: it counts them, shares their reads, and
+//! makes their writes known.
+
+use super::Placement;
+use super::dispatch::Dispatch;
+use super::link::Link;
+use super::sharing::{GatheringId, Read, Sought};
+use super::versions::Version;
+use crate::placement::{Heat, KeyHash};
+use crate::protocol::{
+    Cause, Dispatcher, Failure, Found, Join, KeyRead, Request, Scope, routing_key,
+};
+
+/// A request with more keys counts as a write to every key, which is cheaper.
+const MAX_WRITTEN_KEYS: usize = 256;
+
+/// The hashes of a whole cache key and of its routing key.
+fn hashes(cache_key: &[u8]) -> (KeyHash, KeyHash) {
+    let (whole, tag) = (KeyHash::of(cache_key), routing_key(cache_key));
+    (
+        whole,
+        if tag.len() == cache_key.len() {
+            whole
+        } else {
+            KeyHash::of(tag)
+        },
+    )
+}
+
+impl Dispatch<'_> {
+    fn uses_copies(&self) -> bool {
+        !self.common.fleet.settings.max_stale.is_zero()
+            && self.state.placement == Some(Placement::ByRequest)
+    }
+
+    pub(super) fn note_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead {
+        let (key, routing_key) = hashes(cache_key);
+        self.common.meter.counts.reads += 1;
+        let heat = self.common.meter.ask(backend, key, cache_key);
+        let heat = if self.uses_copies() {
+            heat
+        } else {
+            heat.min(Heat::Hot)
+        };
+        KeyRead {
+            key,
+            routing_key,
+            heat,
+        }
+    }
+
+    pub(super) fn note_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope) {
+        let (key, routing_key) = hashes(cache_key);
+        self.common.meter.counts.writes += 1;
+        self.common.meter.ask(backend, key, cache_key);
+        let version = Version::of(if scope == Scope::Key {
+            key
+        } else {
+            routing_key
+        });
+        self.note_version(Some(backend), version);
+
+        let fleet = &self.common.fleet;
+        if fleet.layout.is_failing_over() && self.failure.is_none() {
+            let passed_over = fleet.layout.passed_over(routing_key);
+            if !passed_over.is_empty()
+                && !(fleet.remember)(self.identity(), cache_key, backend, &passed_over)
+            {
+                self.failure = Some(Failure::at(
+                    Cause::FailoverFull,
+                    &fleet.servers[passed_over[0]].name,
+                ));
+            }
+        }
+    }
+
+    /// Without a `backend`, it holds for whatever is sent in this step.
+    pub(super) fn note_version(&mut self, backend: Option<usize>, version: Version) {
+        if self.uses_copies() {
+            let written = &mut self.common.written;
+            match written.len() {
+                ..MAX_WRITTEN_KEYS => written.push((backend, version)),
+                _ => written[0] = (None, Version::ALL),
+            }
+        }
+    }
+
+    /// Sends the gatherings that the client is in and that its next request must not overtake.
+    pub(super) fn send_own_gatherings(&mut self, must_go: impl Fn(GatheringId, &Read) -> bool) {
+        if self.state.gatherings.is_empty() {
+            return;
+        }
+        self.state.gatherings.retain(|&id| {
+            match self.sharing.unsent_read(id).map(|read| must_go(id, read)) {
+                Some(true) => {
+                    self.sharing.send(id, self.links, self.common);
+                    false
+                }
+                stays => stays.is_some(),
+            }
+        });
+    }
+
+    /// Answers a read from a copy, adds it to a gathering, or sends it.
+    pub(super) fn share_read(
+        &mut self,
+        backend: usize,
+        key: KeyRead,
+        found: Found,
+        request: Request<'_>,
+        join: Join,
+    ) {
+        let (group, connected_ms) = (self.state.group, self.state.connected_ms);
+        // A new client's own request has to show that it needs no password.
+        let is_vouched_for = |link: &Link| {
+            !link.needs_recheck(connected_ms, self.links.identity(group), self.common)
+        };
+        if self.check(backend).is_err()
+            || !self
+                .links
+                .existing_shared(group, backend)
+                .is_none_or(is_vouched_for)
+        {
+            return self.send_plain(backend, request, Some(found), join);
+        }
+        let hash = self.sharing.hash(group, backend, request);
+        let sought = Sought {
+            hash,
+            group,
+            backend,
+            request,
+            key,
+            found,
+        };
+        if key.heat == Heat::Copy
+            && let Some(copy) = self.sharing.copies.find(&sought, self.common)
+        {
+            let (mut reply, meter) = (self.common.buffers.take(), &mut self.common.meter);
+            reply.extend_from_slice(copy);
+            meter.found(found.count(self.common.protocol, copy));
+            meter.counts.copied += 1;
+            meter.spare(backend);
+            self.state
+                .replies
+                .push(Some(Ok(reply)), join, &mut self.common.buffers);
+            return;
+        }
+
+        let gathering = self
+            .sharing
+            .gathering_for(&sought, self.links, self.common.now);
+        // A client's reads keep their order within a routing key, or within a connection that has one.
+        let by_request = self.connection_backend().is_none();
+        self.send_own_gatherings(|id, read| {
+            Some(id) != gathering && (!by_request || read.key.routing_key == key.routing_key)
+        });
+        let Some(gathering) = gathering else {
+            let link = self.links.shared(group, backend, self.common);
+            if let Some((link, number)) = self.send_on(link, request, Some(found), join) {
+                self.sharing.note_sent(hash, link, number);
+            }
+            return;
+        };
+        let slot = self
+            .state
+            .replies
+            .push(None, join, &mut self.common.buffers);
+        self.state.in_flight += 1;
+        if !self.state.gatherings.contains(&gathering) {
+            self.state.gatherings.push(gathering);
+        }
+        if self.sharing.join(gathering, self.id, slot) > 1 {
+            self.common.meter.counts.shared += 1;
+            self.common.meter.spare(backend);
+        }
+    }
+}

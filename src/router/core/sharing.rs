@@ -1,0 +1,268 @@
+//! Identical reads that share one reply.
+//!
+//! A read that finds an identical one in flight does not take its reply, which the backend may have made
+//! before this one was asked. It joins a *gathering*, which is sent once that reply has come. So every
+//! client's reply is made after it asked, and sharing is exact.
+
+use std::time::Duration;
+
+use ahash::{AHashMap, RandomState};
+use slotmap::{SlotMap, new_key_type};
+
+use super::copies::{Copies, Validity};
+use super::link::{Recipient, Waiter};
+use super::links::{GroupId, Links};
+use super::{ClientId, Common, Core, LinkId};
+use crate::placement::Heat;
+use crate::protocol::{Failure, Found, KeptRead, KeyRead, Request};
+
+const RECENT_READS: usize = 2048;
+
+new_key_type! {
+    pub struct GatheringId;
+}
+
+/// A client's read, to be compared with kept ones.
+pub struct Sought<'a> {
+    pub hash: u64,
+    pub group: GroupId,
+    pub backend: usize,
+    pub request: Request<'a>,
+    pub key: KeyRead,
+    pub found: Found,
+}
+
+pub struct Read {
+    pub hash: u64,
+    group: GroupId,
+    pub backend: usize,
+    pub kept: KeptRead,
+    pub key: KeyRead,
+    found: Found,
+}
+
+impl Read {
+    pub fn is(&self, other: &Sought<'_>) -> bool {
+        (self.group, self.backend) == (other.group, other.backend)
+            && self.kept.request() == other.request
+    }
+}
+
+struct Gathering {
+    read: Read,
+    /// The clients, and their slots.
+    members: Vec<(ClientId, u32)>,
+    began: Duration,
+    is_sent: bool,
+    /// If its reply is to be kept as a copy.
+    validity: Option<Validity>,
+}
+
+/// The latest read with some hash. Nothing removes it: its link says whether it is still in flight.
+#[derive(Clone, Copy, Default)]
+struct Recent {
+    hash: u64,
+    link: LinkId,
+    number: u64,
+}
+
+pub struct Sharing {
+    hasher: RandomState,
+    recent: Box<[Recent]>,
+    gatherings: SlotMap<GatheringId, Gathering>,
+    unsent: AHashMap<u64, GatheringId>,
+    /// To be sent at the end of this run, after every ready client has had the chance to join.
+    due: Vec<GatheringId>,
+    failed: Vec<(GatheringId, Failure)>,
+    pub copies: Copies,
+}
+
+impl Default for Sharing {
+    fn default() -> Self {
+        Self {
+            // A collision only keeps a read from being shared, so the seed need not be secret.
+            hasher: RandomState::with_seeds(0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344),
+            recent: vec![Recent::default(); RECENT_READS].into(),
+            gatherings: SlotMap::default(),
+            unsent: AHashMap::new(),
+            due: Vec::new(),
+            failed: Vec::new(),
+            copies: Copies::default(),
+        }
+    }
+}
+
+impl Sharing {
+    pub fn has_work(&self) -> bool {
+        !self.due.is_empty() || !self.failed.is_empty()
+    }
+
+    pub fn hash(&self, group: GroupId, backend: usize, request: Request<'_>) -> u64 {
+        self.hasher.hash_one((group, backend, request))
+    }
+
+    pub fn note_sent(&mut self, hash: u64, link: LinkId, number: u64) {
+        self.recent[hash as usize % RECENT_READS] = Recent { hash, link, number };
+    }
+
+    /// The unsent gathering that `sought` should join. `None` if it should go by itself.
+    pub fn gathering_for(
+        &mut self,
+        sought: &Sought<'_>,
+        links: &mut Links,
+        now: Duration,
+    ) -> Option<GatheringId> {
+        if !self.unsent.is_empty()
+            && let Some(&id) = self.unsent.get(&sought.hash)
+        {
+            let read = &mut self.gatherings[id].read;
+            read.key.heat = read.key.heat.max(sought.key.heat);
+            return read.is(sought).then_some(id);
+        }
+        let recent = self.recent[sought.hash as usize % RECENT_READS];
+        let link = (recent.hash == sought.hash)
+            .then(|| links.get(recent.link))
+            .flatten();
+        let in_flight = link.and_then(|(link, _)| link.waiter(recent.number));
+        // A reply that is to be copied needs its read kept, which a gathering of one does.
+        if in_flight.is_none() && sought.key.heat < Heat::Keep {
+            return None;
+        }
+        let id = self.gatherings.insert(Gathering {
+            read: Read {
+                hash: sought.hash,
+                group: sought.group,
+                backend: sought.backend,
+                kept: sought.request.keep(),
+                key: sought.key,
+                found: sought.found,
+            },
+            members: Vec::new(),
+            began: now,
+            is_sent: false,
+            validity: None,
+        });
+        match in_flight {
+            Some((waiter, true)) => waiter.followed_by = Some(id),
+            _ => self.due.push(id),
+        }
+        self.unsent.insert(sought.hash, id);
+        links.rejoin(sought.group);
+        Some(id)
+    }
+
+    /// Returns how many members it has now.
+    pub fn join(&mut self, id: GatheringId, client: ClientId, slot: u32) -> usize {
+        let members = &mut self.gatherings[id].members;
+        members.push((client, slot));
+        members.len()
+    }
+
+    /// The read of a gathering that has yet to be sent.
+    pub fn unsent_read(&self, id: GatheringId) -> Option<&Read> {
+        let gathering = self
+            .gatherings
+            .get(id)
+            .filter(|gathering| !gathering.is_sent)?;
+        Some(&gathering.read)
+    }
+
+    /// Call it when a waiter's reply has come, or never will.
+    pub fn release_follower(&mut self, waiter: &Waiter) {
+        self.due.extend(waiter.followed_by);
+    }
+
+    /// Does nothing if it has been sent already.
+    pub fn send(&mut self, id: GatheringId, links: &mut Links, common: &mut Common) {
+        let Some(gathering) = self
+            .gatherings
+            .get_mut(id)
+            .filter(|gathering| !gathering.is_sent)
+        else {
+            return;
+        };
+        gathering.is_sent = true;
+        let read = &gathering.read;
+        self.unsent.remove(&read.hash);
+        let stamp =
+            (read.key.heat >= Heat::Keep).then(|| common.budget.usage.versions.stamp(read.key));
+        gathering.validity = stamp.flatten().map(|stamp| Validity {
+            stamp,
+            epoch: common.epoch,
+            since: common.now,
+        });
+        let link = links.shared(read.group, read.backend, common);
+        match link.map(|link| links.get(link).map(|(found, _)| (link, found))) {
+            Ok(Some((link_id, link))) => {
+                let (hash, number) = (read.hash, link.next_number());
+                link.enqueue(
+                    link_id,
+                    read.kept.request(),
+                    Recipient::Gathering(id),
+                    None,
+                    common,
+                );
+                self.recent[hash as usize % RECENT_READS] = Recent {
+                    hash,
+                    link: link_id,
+                    number,
+                };
+            }
+            Ok(None) => {}
+            Err(failure) => self.failed.push((id, failure)),
+        }
+        links.leave(read.group);
+    }
+
+    /// Makes due the gatherings that began no later than `time`.
+    pub fn hurry(&mut self, time: Duration) {
+        let old = self
+            .unsent
+            .values()
+            .filter(|&&id| self.gatherings[id].began <= time);
+        self.due.extend(old);
+        // The map's order differs from run to run.
+        self.due.sort_unstable();
+    }
+}
+
+impl Core {
+    pub(super) fn send_gatherings(&mut self) {
+        for id in std::mem::take(&mut self.sharing.due) {
+            self.sharing.send(id, &mut self.links, &mut self.common);
+        }
+        for (id, failure) in std::mem::take(&mut self.sharing.failed) {
+            self.answer_gathering(id, Err(&failure));
+        }
+    }
+
+    pub(super) fn answer_gathering(&mut self, id: GatheringId, outcome: Result<&[u8], &Failure>) {
+        let Some(Gathering {
+            read,
+            members,
+            validity,
+            ..
+        }) = self.sharing.gatherings.remove(id)
+        else {
+            return;
+        };
+        let for_others = outcome.map(|reply| read.kept.reply_for_others(reply));
+        let for_others = for_others.as_deref().map_err(|&failure| failure);
+        let mut next = outcome;
+        for (client, slot) in members {
+            if self.clients.contains_key(client) {
+                self.deliver_shared(
+                    client,
+                    slot,
+                    read.found,
+                    std::mem::replace(&mut next, for_others),
+                );
+            }
+        }
+        if let (Some(validity), Ok(reply)) = (validity, for_others)
+            && read.found.count(self.common.protocol, reply) != [0, 0]
+        {
+            self.sharing.copies.add(read, reply, validity);
+        }
+    }
+}

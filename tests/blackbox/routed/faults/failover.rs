@@ -1,0 +1,45 @@
+//! A request that a stand-in refuses has written nothing, and must not keep the home out of service.
+
+use super::*;
+use crate::rig::*;
+
+/// Runs `act` with a key of backend `a` while `b` stands in for it. Then `a` must serve again.
+#[track_caller]
+fn expect_a_return(protocol: Protocol, options: &[&str], act: impl FnOnce(&Site, &str)) {
+    let cache =
+        || protocol.either::<fn(&[&str]) -> Cache>(Cache::redis_with, Cache::memcached_with);
+    let caches = vec![cache()(options), cache()(options)];
+    let site = Site::before(protocol, caches, |it| it.pool("mode = 'bounded'"));
+    let a = site.caches[0].address;
+    (site.proxy).reload(site.config.clone().backend_with("a", a, "drain = true"));
+    act(&site, &site.key(0));
+    site.proxy.reload(&site.config);
+    site.proxy.wait_for_log("serves its keys again");
+}
+
+#[test]
+fn a_write_without_the_password_does_not_keep_the_home_out() {
+    expect_a_return(Redis, &["--requirepass", "secret"], |site, key| {
+        has(&site.client().call(&format!("SET {key} v")), "-NOAUTH");
+    });
+}
+
+#[test]
+fn a_write_by_a_user_who_may_only_read_does_not_keep_the_home_out() {
+    let options = ["--user", "reader", "on", ">pw", "~*", "+@read"];
+    expect_a_return(Redis, &options, |site, key| {
+        let write = format!("SET {key} v");
+        (site.client()).pipeline(&[("AUTH reader pw", "+OK"), (&write, "-NOPERM")]);
+    });
+}
+
+#[test]
+fn a_write_with_a_key_that_is_too_long_does_not_keep_the_home_out() {
+    expect_a_return(Memcached, &[], |site, key| {
+        let (mut client, long) = (site.client(), format!("{{{key}}}{}", "k".repeat(250)));
+        for request in ["delete KEY", "incr KEY 1", "touch KEY 1", "md KEY"] {
+            client.send(request.replace("KEY", &long) + "\r\n");
+            has(&client.line(), "CLIENT_ERROR");
+        }
+    });
+}
