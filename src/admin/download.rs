@@ -106,3 +106,27 @@ impl Body for Download {
         SizeHint::with_exact((self.document.length - self.sent) as u64)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_reader_outlasts_later_clients_that_never_read() {
+        let mut documents = Documents::default();
+        let mut download = || Download::new(documents.add(|| "x".repeat(BUDGET_BYTES / 3)));
+        let (mut slow, mut stalled) = (download(), Vec::new());
+        for _ in 0..6 {
+            stalled.push(download());
+            slow.next_piece().unwrap();
+        }
+        while !slow.is_end_stream() {
+            slow.next_piece().unwrap();
+        }
+        let kept = stalled.iter_mut().map(|client| client.next_piece().is_ok());
+        assert_eq!(
+            kept.collect::<Vec<_>>(),
+            [false, false, false, true, true, true]
+        );
+    }
+}

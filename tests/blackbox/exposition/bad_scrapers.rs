@@ -7,7 +7,7 @@ use crate::rig::*;
 
 /// Long names make a scrape of about 10 MB from few series, which a debug build renders quickly.
 fn large_proxy() -> Proxy {
-    let entries: String = (0..1000)
+    let entries: String = (0..800)
         .map(|number| format!("{{ name = '{number:0>300}', address = 'unix:/{number}' }},"))
         .collect();
     let config = Config::bounded().pool(format!("backends = [{entries}]"));
@@ -28,9 +28,9 @@ fn ask_and_stall(proxy: &Proxy, path: &str) -> TcpStream {
 }
 
 /// The length that the answer announced, and the length that arrived.
-fn lengths(mut client: TcpStream, mut answer: Vec<u8>) -> (usize, usize) {
-    client.read_to_end(&mut answer).unwrap();
-    let answer = String::from_utf8(answer).unwrap();
+fn lengths(mut client: TcpStream) -> (usize, usize) {
+    let mut answer = String::new();
+    client.read_to_string(&mut answer).unwrap();
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
     let announced = (head.lines()).find_map(|line| line.strip_prefix("content-length: "));
     (announced.unwrap().parse().unwrap(), body.len())
@@ -39,9 +39,7 @@ fn lengths(mut client: TcpStream, mut answer: Vec<u8>) -> (usize, usize) {
 /// Returns the length that it should have had.
 #[track_caller]
 fn expect_one_cut_short(clients: Vec<TcpStream>) -> usize {
-    let mut answers = clients
-        .into_iter()
-        .map(|client| lengths(client, Vec::new()));
+    let mut answers = clients.into_iter().map(lengths);
     let cut = answers.find(|(announced, arrived)| arrived < announced);
     cut.expect("an answer that was cut short").0
 }
@@ -85,24 +83,6 @@ fn clients_that_never_read_lose_their_answers_instead_of_keeping_memory() {
 }
 
 #[test]
-fn a_slow_reader_outlasts_later_clients_that_never_read() {
-    let proxy = large_proxy();
-    let (mut slow, mut received) = (ask_and_stall(&proxy, "/metrics"), Vec::new());
-    let mut stalled = Vec::new();
-    for _ in 0..4 {
-        stalled.push(ask_and_stall(&proxy, "/metrics"));
-        // More than the kernel holds for it, so the proxy sees the progress.
-        (&mut slow)
-            .take(1_500_000)
-            .read_to_end(&mut received)
-            .unwrap();
-    }
-    let (announced, arrived) = lengths(slow, received);
-    assert_eq!(announced, arrived);
-    expect_one_cut_short(stalled);
-}
-
-#[test]
 fn neither_kind_holds_up_an_exit() {
     let proxy = large_proxy();
     let _stalled = ["/metrics", "/status"].map(|path| ask_and_stall(&proxy, path));
@@ -124,6 +104,6 @@ fn a_scrape_shows_the_state_after_it_was_asked_for_and_head_gives_no_body() {
 
     let mut client = connect(proxy.admin);
     client.send("HEAD /metrics HTTP/1.1\r\nHost: proxy\r\n\r\n");
-    let (announced, arrived) = lengths(client, Vec::new());
+    let (announced, arrived) = lengths(client);
     assert!(announced > 1000 && arrived == 0);
 }
