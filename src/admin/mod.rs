@@ -1,6 +1,7 @@
 //! The read-only HTTP port: metrics, health, status and the page.
 
 mod download;
+mod history;
 mod metrics;
 mod page;
 mod renderer;

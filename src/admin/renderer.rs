@@ -1,4 +1,4 @@
-//! The thread that renders `/metrics` and `/status`.
+//! The thread that renders `/metrics`, `/status` and `/history`.
 //!
 //! With thousands of backends a render takes long enough to delay probes and signals, so it has a
 //! thread of its own. Requests that arrive during one render share the next, so each sees the state
@@ -11,13 +11,14 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::download::{Document, Documents, Download};
-use super::{metrics, status};
+use super::{history, metrics, status};
 use crate::proxy::Proxy;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Report {
     Metrics,
     Status,
+    History,
 }
 
 struct Request {
@@ -78,6 +79,7 @@ fn answer_requests(proxy: &Proxy, requests: &mpsc::Receiver<Request>) {
         let document = documents.add(|| match report {
             Report::Metrics => metrics::render(proxy),
             Report::Status => status::render(proxy),
+            Report::History => history::render(proxy),
         });
         for request in waiting.extract_if(.., |request| request.report == report) {
             // The client may have gone meanwhile.

@@ -40,6 +40,7 @@ impl Routes {
         match request.uri().path() {
             "/metrics" => self.report(Report::Metrics, PROMETHEUS).await,
             "/status" => self.report(Report::Status, "application/json").await,
+            "/history" => self.report(Report::History, "application/json").await,
             "/healthz" => text(StatusCode::OK, "ok\n"),
             "/readyz" => self.readiness(),
             path => match page::file(path) {
@@ -48,7 +49,7 @@ impl Routes {
                 }
                 None => text(
                     StatusCode::NOT_FOUND,
-                    "try /, /metrics, /status, /healthz or /readyz\n",
+                    "try /, /metrics, /status, /history, /healthz or /readyz\n",
                 ),
             },
         }

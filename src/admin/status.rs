@@ -1,10 +1,12 @@
 //! `/status`. `docs/metrics.md` shows its shape.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 
 use crate::config::{self, Choice};
+use crate::pool::traffic::{BackendRates, BusyKey, PoolRates};
 use crate::pool::{BackendSnapshot, HotKey, Pool, Snapshot, View};
 use crate::proxy::Proxy;
 use crate::telemetry::outcome::Placement;
@@ -40,7 +42,12 @@ struct PoolStatus<'a> {
     membership: String,
     active_connections: u64,
     active_keys: usize,
+    #[serde(flatten)]
+    rates: PoolRates,
     hottest_keys: Vec<HotKey>,
+    keys_by_bytes: Vec<BusyKey>,
+    keys_by_requests: Vec<BusyKey>,
+    refused_commands: BTreeMap<&'static str, u64>,
     backends: Vec<BackendStatus<'a>>,
 }
 
@@ -63,6 +70,8 @@ struct BackendStatus<'a> {
     overflow: u64,
     failover: u64,
     errors: u64,
+    #[serde(flatten)]
+    rates: BackendRates,
 }
 
 pub fn render(proxy: &Proxy) -> String {
@@ -93,7 +102,7 @@ pub fn render(proxy: &Proxy) -> String {
 }
 
 fn describe_pool<'a>(proxy: &Proxy, pool: &'a Pool, snapshot: &'a Snapshot) -> PoolStatus<'a> {
-    let view = pool.view();
+    let (view, show_keys) = (pool.view(), proxy.show_keys.load(Relaxed));
     let backends = (snapshot.backends()).map(|backend| describe_backend(pool, &view, backend));
     PoolStatus {
         name: &pool.name,
@@ -102,7 +111,11 @@ fn describe_pool<'a>(proxy: &Proxy, pool: &'a Pool, snapshot: &'a Snapshot) -> P
         membership: snapshot.membership().to_string(),
         active_connections: snapshot.connections,
         active_keys: snapshot.keys,
-        hottest_keys: pool.hottest_keys(HOTTEST_KEYS, proxy.show_keys.load(Relaxed)),
+        rates: pool.traffic.rates(),
+        hottest_keys: pool.hottest_keys(HOTTEST_KEYS, show_keys),
+        keys_by_bytes: pool.keys_by_bytes(HOTTEST_KEYS, show_keys),
+        keys_by_requests: pool.keys_by_requests(HOTTEST_KEYS, show_keys),
+        refused_commands: pool.traffic.refused(),
         backends: backends.collect(),
     }
 }
@@ -133,5 +146,6 @@ fn describe_backend<'a>(
         overflow: placed(Placement::Overflow),
         failover: placed(Placement::Failover),
         errors: state.counters.errors.counts().map(|(_, count)| count).sum(),
+        rates: state.counters.meter.rates(),
     }
 }

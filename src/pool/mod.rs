@@ -18,7 +18,6 @@ mod probe;
 mod saved;
 mod shown_keys;
 mod snapshot;
-#[allow(dead_code, unused_imports)]
 pub mod traffic;
 mod view;
 

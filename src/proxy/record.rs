@@ -80,9 +80,12 @@ impl ConnectionRecord {
         self.outcome = outcome;
     }
 
-    /// Counts bytes for the access log alone. A link counts its own for the backend.
+    /// Counts bytes for the access log and the hottest keys. A link counts its own for the backend.
     pub fn note(&mut self, direction: Direction, bytes: u64) {
         self.moved[direction] += bytes;
+        if let (Some(key), Some(assignment)) = (&self.key, &self.assignment) {
+            (assignment.pool).count_key_bytes(self.worker.into(), key, bytes);
+        }
     }
 
     pub fn count(&mut self, direction: Direction, bytes: u64) {

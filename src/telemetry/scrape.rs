@@ -51,12 +51,7 @@ impl Scrape {
         rows: &[(Labels, Row)],
         read: impl Fn(&Row) -> f64,
     ) {
-        self.append(&render(|| {
-            describe_gauge!(series.name, series.help);
-            for (labels, row) in rows {
-                gauge!(series.name, labels.shared()).set(read(row));
-            }
-        }));
+        self.append(&render_gauges(&series, rows, read));
     }
 
     pub fn counter(&mut self, series: Series<Counter>, count: u64) {
@@ -100,12 +95,18 @@ impl Scrape {
         self.append_counters(series, rows.iter().flat_map(samples));
     }
 
-    /// The exporter's counters are whole numbers, so this is rendered as a gauge and declared a counter.
     pub fn fractional_counter(&mut self, series: Series<Counter>, value: f64) {
-        let rendered = render(|| {
-            describe_gauge!(series.name, series.help);
-            gauge!(series.name).set(value);
-        });
+        self.fractional_counters(series, &[(Labels::default(), ())], |()| value);
+    }
+
+    /// The exporter's counters are whole numbers, so this is rendered as a gauge and declared a counter.
+    pub fn fractional_counters<Row>(
+        &mut self,
+        series: Series<Counter>,
+        rows: &[(Labels, Row)],
+        read: impl Fn(&Row) -> f64,
+    ) {
+        let rendered = render_gauges(&series, rows, read);
         self.append(&rendered.replacen(" gauge\n", " counter\n", 1));
     }
 
@@ -159,6 +160,19 @@ fn labelled<Value: Into<&'static str>>(
         )
     };
     counts.into_iter().map(sample)
+}
+
+fn render_gauges<Kind, Row>(
+    series: &Series<Kind>,
+    rows: &[(Labels, Row)],
+    read: impl Fn(&Row) -> f64,
+) -> String {
+    render(|| {
+        describe_gauge!(series.name, series.help);
+        for (labels, row) in rows {
+            gauge!(series.name, labels.shared()).set(read(row));
+        }
+    })
 }
 
 fn render(record: impl FnOnce()) -> String {

@@ -32,6 +32,12 @@ series! {
     BACKEND_CONNECTIONS: Counter "backend_connections_total" "Connections made, by how they were placed.";
     BACKEND_BYTES: Counter "backend_bytes_total" "Bytes relayed.";
     BACKEND_REQUESTS: Counter "backend_requests_total" "Requests put on its links.";
+    BACKEND_ASKED_KEYS: Counter "backend_asked_keys_total" "Keys that clients asked of it.";
+    BACKEND_SENT_KEYS: Counter "backend_sent_keys_total" "Keys that reached it.";
+    BACKEND_TRAFFIC_SHARE: Gauge "backend_traffic_share" "Its fair part of the pool's traffic, from 0 to 1.";
+    BACKEND_ANSWERS: Counter "backend_answers_total" "Replies that were timed or, on the relay, probes.";
+    BACKEND_ANSWER_TIME: Counter "backend_answer_seconds_total" "The time that those answers took.";
+    BACKEND_SLOWEST: Gauge "backend_slowest_answer_seconds" "The longest of them in the last minute.";
     BACKEND_ERRORS: Counter "backend_errors_total" "Failed connects and probes, and resets.";
 
     POOL_ACTIVE: Gauge "pool_active_connections" "The pool's connections, to removed backends too.";
@@ -42,6 +48,10 @@ series! {
     POOL_PINNED: Gauge "pool_pinned" "1 in pinned mode, 0 in bounded mode.";
     POOL_CLOSED: Counter "pool_closed_connections_total" "Connections that ended.";
     POOL_FAILED_REQUESTS: Counter "pool_failed_requests_total" "Requests that got no reply from a backend.";
+    POOL_REQUESTED_KEYS: Counter "pool_requested_keys_total" "Keys that clients read or wrote.";
+    POOL_LOOKUPS: Counter "pool_lookups_total" "Keys that a read found or did not find.";
+    POOL_SPARED_READS: Counter "pool_spared_reads_total" "Keys that were read without a request of their own to a backend.";
+    POOL_REFUSED_COMMANDS: Counter "pool_refused_commands_total" "Commands that the proxy would not route.";
     CONNECT_DURATION: Histogram "connect_duration_seconds" "Time that a successful connect took.";
     CONNECTION_DURATION: Histogram "connection_duration_seconds" "Life of a relayed connection.";
 
@@ -62,7 +72,7 @@ series! {
     RELOAD_SUCCESSFUL: Gauge "config_last_reload_successful" "0 if the last reload was refused.";
     RELOAD_TIME: Gauge "config_last_reload_success_timestamp_seconds" "When the configuration was loaded.";
     UPGRADE_FAILURES: Counter "upgrade_failures_total" "Upgrades that were declined or failed.";
-    DNS_FAILURES: Counter "dns_failures_total" "Look-ups that gave no usable answer.";
+    DNS_FAILURES: Counter "dns_failures_total" "Look-ups that failed, in whole or in part.";
     DROPPED_LINES: Counter "log_dropped_lines_total" "Lines that were not logged.";
 
     BUILD: Gauge "build_info" "The version, as a label.";

@@ -7,6 +7,7 @@ use std::process::Command;
 use crate::rig::*;
 
 mod bad_scrapers;
+pub mod requests;
 
 const AWKWARD_NAME: &str = r#"caché "a",b="c" \n\"#;
 
@@ -57,7 +58,8 @@ fn the_series_are_those_that_the_manual_lists() {
                 .all(|byte| byte.is_ascii_lowercase() || byte == b'_')
         })
         .collect();
-    let scrape = after_some_traffic().metrics().text;
+    let scrape =
+        after_some_traffic().metrics().text + &requests::after_some_requests().proxy.metrics().text;
     let exported: BTreeSet<_> = (scrape.lines())
         .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
         .collect();

@@ -4,6 +4,9 @@ use serde_json::json;
 
 use crate::rig::*;
 
+pub mod scene;
+mod trouble;
+
 const MARKUP: &str = "<img src=x onerror=alert(1)>&amp;";
 
 /// An expression for the texts of the elements with this `data-part`, under `scope`.
@@ -32,6 +35,7 @@ fn check_layouts(browser: &mut Browser) {
         );
         let red = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]";
         browser.wait_for(&format!("{red} < 128"), scheme == "dark");
+        browser.save_screenshot(&format!("width-{width}"));
     }
 }
 
@@ -65,6 +69,7 @@ fn small_fleet(browser: &mut Browser) {
     let proxy = Proxy::start(&config);
     visit(browser, &proxy);
     browser.wait_for(&texts("tbody", "name"), json!([MARKUP, "b", "c"]));
+    browser.wait_for(&texts("#problems", "what"), json!(["Nothing is wrong."]));
 
     let _held: Vec<_> = (0..40).map(|_| proxy.greeted(MARKUP)).collect();
     let status = proxy.status();
@@ -77,10 +82,13 @@ fn small_fleet(browser: &mut Browser) {
         browser.wait_for(&texts("tbody", field), figures);
     }
     browser.wait_for(
-        &format!("parseFloat({}[0]) > 0", texts("dl", "overflow")),
+        &format!(
+            "parseFloat({}[0]) > 0",
+            texts("[data-tile=Overflow]", "value")
+        ),
         true,
     );
-    browser.wait_for(&texts("aside", "key"), json!([MARKUP]));
+    browser.wait_for(&texts("[data-part=byConnections]", "key"), json!([MARKUP]));
     browser.wait_for("document.images.length", 0);
     check_layouts(browser);
 
@@ -127,14 +135,20 @@ fn large_fleet(browser: &mut Browser, size: usize) {
         &format!("{shown}.slice(0, 3)"),
         json!([dead, drained, busy]),
     );
-    browser.wait_for(&texts("dl", "upNote"), json!(["1 down, 1 draining"]));
-    browser.wait_for("document.querySelectorAll('*').length < 1000", true);
+    browser.wait_for(&format!("{}[0]", texts("dl", "note")), "1 down, 1 draining");
+    browser.wait_for(
+        &format!("{}[0]", texts("#problems", "what")),
+        format!("{dead} is down."),
+    );
+    browser.wait_for("document.querySelectorAll('*').length < 1200", true);
     check_layouts(browser);
     let overview = "document.querySelector('path.down').getBoundingClientRect()";
     browser.wait_for(
         &format!("{overview}.height > 0 && {overview}.bottom < innerHeight"),
         true,
     );
+
+    browser.save_screenshot(&format!("{size}-backends"));
 
     browser.evaluate("document.querySelector('[data-part=more]').click()");
     browser.wait_for(&format!("{shown}.length"), 100);

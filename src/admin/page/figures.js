@@ -12,33 +12,76 @@
  * @property {number} share
  * @property {number} cap
  * @property {number} errors
- * @property {string} state One of `STATES`.
+ * @property {number} traffic_per_second
+ * @property {number} asked_per_second
+ * @property {number} traffic_share
+ * @property {number} errors_per_second
+ * @property {?number} mean_answer_seconds
+ * @property {?number} slowest_answer_seconds
+ * @property {string[]} states Those of `STATES` that apply.
+ * @property {string} state The worst of them.
+ * @property {number} trafficLoad Traffic over the share.
  * @property {number} load Open connections over the share.
  * @property {Record<string, number>} rates Each of `COUNTERS`, a second.
  */
 
+/**
+ * All that the page knows of one pool.
+ * @typedef {object} PoolReport
+ * @property {object} pool As in /status.
+ * @property {Backend[]} backends
+ * @property {{ address: string, key: string }[]} listeners
+ * @property {number} seconds What the backends' `rates` cover; 0 until there are two samples.
+ * @property {Record<string, (?number)[]>} history As in /history.
+ * @property {number} stepSeconds
+ */
+
 /** Worst first. */
-export const STATES = ["down", "full", "draining", "starting", "up"];
-const COUNTERS = ["home", "overflow", "failover", "errors"];
+export const STATES = ["down", "overloaded", "slow", "failing", "full", "draining", "starting", "up"];
+const COUNTERS = ["home", "overflow", "failover"];
 const NAMES = new Intl.Collator("en", { numeric: true });
 
-/** @returns {string} */
-function stateOf({ up, draining, active, cap, ramp }) {
-  if (!up) return "down";
-  if (draining) return "draining";
-  if (cap > 0 && active >= cap) return "full";
-  return ramp < 1 ? "starting" : "up";
+// These match deploy/prometheus/alerts.yml.
+const SLOW_SECONDS = 0.1;
+const MOST_OVER_SHARE = 1.5;
+export const LEAST_ERRORS_PER_SECOND = 0.1;
+/** Traffic below this harms no cache, however uneven it is. */
+export const LEAST_TRAFFIC = { bytes: 20_000, keys: 100 };
+
+/** What a pool's traffic is counted in. @param {object} pool @returns {"bytes" | "keys"} */
+export const unitOf = (pool) => (pool.protocol === "tcp" ? "bytes" : "keys");
+
+/**
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => number} read
+ */
+export const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
+
+/** @param {object} backend @param {number} trafficLoad @param {"bytes" | "keys"} unit @returns {string[]} */
+function statesOf(backend, trafficLoad, unit) {
+  if (!backend.up) return ["down"];
+  const holds = {
+    overloaded: trafficLoad > MOST_OVER_SHARE && backend.traffic_per_second > LEAST_TRAFFIC[unit],
+    slow: backend.slowest_answer_seconds > SLOW_SECONDS,
+    failing: backend.errors_per_second > LEAST_ERRORS_PER_SECOND,
+    full: backend.cap > 0 && backend.active >= backend.cap,
+    draining: backend.draining,
+    starting: backend.ramp < 1,
+    up: true,
+  };
+  return STATES.filter((state) => holds[state]);
 }
 
 /**
- * @param {object[]} backends A pool's, now.
- * @param {object[]} earlier The same pool's, `seconds` ago.
+ * @param {object} pool As in /status.
+ * @param {object[]} earlier Its backends, `seconds` ago.
  * @param {number} seconds
  * @returns {Backend[]}
  */
-export function assess(backends, earlier, seconds) {
+export function assess(pool, earlier, seconds) {
   const before = new Map(earlier.map((backend) => [backend.name, backend]));
-  return backends.map((backend) => {
+  return pool.backends.map((backend) => {
     const then = before.get(backend.name) ?? backend;
     const rates = {};
     for (const counter of COUNTERS) {
@@ -46,12 +89,28 @@ export function assess(backends, earlier, seconds) {
       rates[counter] = seconds > 0 ? Math.max(0, backend[counter] - then[counter]) / seconds : 0;
     }
     const load = backend.share > 0 ? backend.active / backend.share : 0;
-    return { ...backend, state: stateOf(backend), load, rates };
+    const fairTraffic = backend.traffic_share * pool.traffic_per_second;
+    const trafficLoad = fairTraffic > 0 ? backend.traffic_per_second / fairTraffic : 0;
+    const states = statesOf(backend, trafficLoad, unitOf(pool));
+    return { ...backend, states, state: states[0], load, trafficLoad, rates };
   });
 }
 
+/**
+ * The hottest keys, each with its part of what the pool's clients ask for.
+ * @param {object} pool
+ * @returns {{ key: string, home: ?string, per_second: number, part: number }[]}
+ */
+export function hotKeys(pool) {
+  const keys = unitOf(pool) === "keys" ? pool.keys_by_requests : pool.keys_by_bytes;
+  // The keys' rates are estimates, so together they can come to more than the pool's.
+  const whole = Math.max(sum(pool.backends, (backend) => backend.asked_per_second), sum(keys, (key) => key.per_second));
+  return keys.map((key) => ({ ...key, part: key.per_second / whole }));
+}
+
 /** @param {Backend} a @param {Backend} b */
-export const worstFirst = (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.load - a.load;
+export const worstFirst = (a, b) =>
+  STATES.indexOf(a.state) - STATES.indexOf(b.state) || b.trafficLoad - a.trafficLoad || b.load - a.load;
 
 /**
  * The order for a small pool, whose rows are easier to watch if they do not move.
@@ -61,11 +120,11 @@ export const worstFirst = (a, b) => STATES.indexOf(a.state) - STATES.indexOf(b.s
 export const downFirst = (a, b) => Number(b.state === "down") - Number(a.state === "down") || NAMES.compare(a.name, b.name);
 
 /**
- * Whether each word is the backend's state, or is in its name, address or tier.
+ * Whether each word is one of the backend's states, or is in its name, address or tier.
  * @param {Backend} backend
  * @param {string[]} words In lower case.
  */
-export function matches({ name, address, tier, state }, words) {
+export function matches({ name, address, tier, states }, words) {
   const text = `${name} ${address} ${tier ?? ""}`.toLowerCase();
-  return words.every((word) => word === state || text.includes(word));
+  return words.every((word) => states.includes(word) || text.includes(word));
 }

@@ -1,8 +1,9 @@
-// Polls /status and keeps the page in step with it.
+// Polls /status and /history, and keeps the page in step with them.
 
-import { List, fill, number } from "./dom.js";
+import { List, duration, fill, number } from "./dom.js";
 import { assess } from "./figures.js";
 import { PoolView } from "./pool.js";
+import { drawProblems } from "./problems.js";
 
 const INTERVAL_MS = 1000;
 /** The status of a large fleet is polled less often, since each answer costs the proxy time. */
@@ -17,15 +18,8 @@ let samples = [];
 /** @type {Date | undefined} */
 let lastAnswer;
 
-/** @param {number} seconds */
-function duration(seconds) {
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
-  const [size, unit] = units.find(([length]) => seconds >= 2 * length) ?? [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit}`;
-}
-
-/** @param {object} status */
-function draw(status) {
+/** @param {object} status @param {object | undefined} history */
+function draw(status, history) {
   const isEarlier = (sample) => sample.pid === status.pid && sample.uptime_seconds < status.uptime_seconds;
   samples = [...samples.filter(isEarlier).slice(1 - RATE_SAMPLES), status];
   const seconds = status.uptime_seconds - samples[0].uptime_seconds;
@@ -35,17 +29,26 @@ function draw(status) {
       `${number(status.open_connections)} of ${number(status.max_connections)} connections`,
     alert: status.draining ? "The proxy is draining, and will stop." : "",
   });
-  pools.show(status.pools, (view, pool) => {
+  const histories = new Map(Object.entries(history?.pools ?? {}));
+  const reports = status.pools.map((pool) => {
     const earlier = samples[0].pools.find(({ name }) => name === pool.name)?.backends ?? [];
-    const listeners = status.listeners.filter((listener) => listener.pool === pool.name);
-    view.draw(pool, assess(pool.backends, earlier, seconds), listeners, seconds);
+    return {
+      pool,
+      backends: assess(pool, earlier, seconds),
+      listeners: status.listeners.filter((listener) => listener.pool === pool.name),
+      seconds,
+      history: histories.get(pool.name) ?? {},
+      stepSeconds: history?.step_seconds ?? 0,
+    };
   });
+  drawProblems(status, reports);
+  pools.show(reports, (view, report) => view.draw(report));
 }
 
-/** @returns {Promise<object | undefined>} */
-async function fetchStatus() {
+/** @param {string} path @returns {Promise<object | undefined>} */
+async function fetchJson(path) {
   try {
-    const response = await fetch("status", { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
     return response.ok ? await response.json() : undefined;
   } catch {
     return undefined;
@@ -53,11 +56,11 @@ async function fetchStatus() {
 }
 
 async function refresh() {
-  const status = await fetchStatus();
+  const [status, history] = await Promise.all(["status", "history"].map(fetchJson));
   document.body.classList.toggle("stale", !status);
   if (status) {
     lastAnswer = new Date();
-    draw(status);
+    draw(status, history);
   } else {
     const since = lastAnswer ? ` These figures are from ${lastAnswer.toLocaleTimeString()}.` : "";
     fill(parts, { alert: `The proxy is not answering.${since} Still trying.` });

@@ -14,11 +14,14 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/" => ("text/html; charset=utf-8", include_str!("index.html")),
         "/page/style.css" => ("text/css; charset=utf-8", include_str!("style.css")),
         "/page/icon.svg" => ("image/svg+xml", include_str!("icon.svg")),
+        "/page/chart.js" => (SCRIPT, include_str!("chart.js")),
         "/page/dom.js" => (SCRIPT, include_str!("dom.js")),
         "/page/figures.js" => (SCRIPT, include_str!("figures.js")),
         "/page/main.js" => (SCRIPT, include_str!("main.js")),
         "/page/overview.js" => (SCRIPT, include_str!("overview.js")),
         "/page/pool.js" => (SCRIPT, include_str!("pool.js")),
+        "/page/problems.js" => (SCRIPT, include_str!("problems.js")),
+        "/page/tiles.js" => (SCRIPT, include_str!("tiles.js")),
         _ => return None,
     })
 }

@@ -6,7 +6,7 @@ mod protocol;
 mod tcp;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
@@ -14,7 +14,7 @@ pub use pace::{PoolTurns, ProbePace};
 pub use tcp::Habits;
 
 use super::health::Health;
-use super::{LiveBackend, Pool};
+use super::{LiveBackend, Pool, random_source};
 use crate::config::{self, Probe};
 use crate::telemetry::outcome::BackendError;
 use failure::Failure;
@@ -34,6 +34,7 @@ pub async fn keep_probing(pool: Arc<Pool>, backend: Arc<LiveBackend>, first_dela
     };
     sleep(first_delay).await;
     let (mut delay, mut urgency, mut heeds_clients) = (Duration::ZERO, Urgency::Healthy, false);
+    let mut rng = random_source();
     loop {
         let routine = async {
             sleep(delay).await;
@@ -53,6 +54,10 @@ pub async fn keep_probing(pool: Arc<Pool>, backend: Arc<LiveBackend>, first_dela
         // So clients cause at most one extra probe in each interval.
         heeds_clients = health.up && !prompted;
         (delay, urgency) = (interval, Urgency::of(health));
+        // At a fixed interval, probes could fall in step with a stall that recurs, and never meet it.
+        if matches!(urgency, Urgency::Healthy) {
+            delay = interval.mul_f64(0.5 + rng.f64());
+        }
     }
 }
 
@@ -66,10 +71,16 @@ async fn probe_once(pool: &Pool, backend: &LiveBackend, prompted: bool) -> Optio
     pool.update_state(&mut pool.control.lock(), &backend.name, |state| {
         habits = state.habits
     })?;
+    let is_timed = settings.routing.is_none()
+        && (settings.health.probe != Probe::Tcp || habits.times_the_server(prompted));
+    let began = Instant::now();
     let result = match settings.health.probe {
         Probe::Tcp => tcp::ask(found, settings, &mut habits, prompted).await,
         _ => protocol::ask(&pool.name, found, settings).await,
     };
+    if is_timed && matches!(result, Ok(()) | Err(Failure::TimedOut | Failure::Frozen)) {
+        backend.meter.add_probe(began.elapsed());
+    }
     let verdict = match &result {
         Ok(()) => Some(true),
         Err(Failure::Dial(error)) if error.is_local() => None,

@@ -103,3 +103,10 @@ pub async fn read_more(endpoint: &Endpoint, said: &mut Vec<u8>) -> bool {
     said.extend_from_slice(&buffer[..length]);
     length > 0
 }
+
+impl Habits {
+    /// Whether the next probe will last as long as the server takes to answer, and no longer.
+    pub fn times_the_server(self, prompted: bool) -> bool {
+        self.answers && !self.hangs_up && !prompted
+    }
+}

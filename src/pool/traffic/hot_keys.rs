@@ -20,6 +20,8 @@ const BYTES_PER_SAMPLE: u64 = 4096;
 const MAX_KEYS: usize = 1024;
 /// A key with fewer bytes a second is forgotten.
 const LEAST_BYTE_RATE: f64 = 1.0;
+/// One sample alone makes a rate of over half of this, so a lower one may be far too high.
+const LEAST_SHOWN_BYTE_RATE: f64 = 2000.0;
 /// A router that has no traffic stops reporting.
 const REPORT_LIFE: Duration = Duration::from_secs(2);
 
@@ -117,7 +119,10 @@ impl Pool {
             key: key.shown(show_keys),
             per_second: rate as f32,
         };
-        keys.into_iter().map(describe).collect()
+        (keys.into_iter())
+            .filter(|&(_, rate)| rate >= LEAST_SHOWN_BYTE_RATE)
+            .map(describe)
+            .collect()
     }
 
     /// Cache keys, by how often they are asked for.

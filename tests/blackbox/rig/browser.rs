@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use command_fds::{CommandFdExt, FdMapping};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -112,6 +113,17 @@ impl Browser {
             "Emulation.setEmulatedMedia",
             json!({ "features": features }),
         );
+    }
+
+    /// Saves the window as `NAME.png`, if `TEST_SCREENSHOTS` names a directory for that.
+    pub fn save_screenshot(&mut self, name: &str) {
+        let Ok(directory) = std::env::var("TEST_SCREENSHOTS") else {
+            return;
+        };
+        let shot = self.call("Page.captureScreenshot", json!({}));
+        let image = BASE64_STANDARD.decode(shot["data"].as_str().expect("an image"));
+        std::fs::write(format!("{directory}/{name}.png"), image.expect("base64"))
+            .expect("save the image");
     }
 
     /// The value of a JavaScript expression, or null if it throws.
