@@ -178,3 +178,96 @@ tests:
         exp_samples:
           - { labels: '{alertname="HrwReplicasDisagree",pool="cache"}', value: 1 }
           - { labels: '{alertname="HrwReplicasDisagree",pool="wide"}', value: 1 }
+
+  - name: traffic is judged against the share, by keys where they are known, and not when nearly idle
+    interval: 1m
+    input_series:
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="relay",backend="x"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="relay",backend="x"}', values: 0+9000000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="relay",backend="y"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="relay",backend="y"}', values: 0+1000000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="weighted",backend="x"}', values: 0.9x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="weighted",backend="x"}', values: 0+9000000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="weighted",backend="y"}', values: 0.1x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="weighted",backend="y"}', values: 0+1000000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="idle",backend="x"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="idle",backend="x"}', values: 0+9000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="idle",backend="y"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="idle",backend="y"}', values: 0+1000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="routed",backend="x"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="routed",backend="x"}', values: 0+9000000x60 }
+      - { series: 'hrw_backend_sent_keys_total{job="hrw-proxy",instance="a",pool="routed",backend="x"}', values: 0+6000x60 }
+      - { series: 'hrw_backend_traffic_share{job="hrw-proxy",instance="a",pool="routed",backend="y"}', values: 0.5x60 }
+      - { series: 'hrw_backend_bytes_total{job="hrw-proxy",instance="a",pool="routed",backend="y"}', values: 0+1000000x60 }
+      - { series: 'hrw_backend_sent_keys_total{job="hrw-proxy",instance="a",pool="routed",backend="y"}', values: 0+54000x60 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[60m])) > bool 0
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HrwBackendOverShare",pool="relay",backend="x"}', value: 1 }
+          - { labels: '{alertname="HrwBackendOverShare",pool="routed",backend="y"}', value: 1 }
+
+  - name: a backend is slow or failing only if that lasts, it is up, and most replicas agree
+    interval: 1m
+    input_series:
+      - { series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="stalling"}', values: 1x60 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="a",pool="cache",backend="stalling"}', values: 0.3x60 }
+      - { series: 'hrw_backend_errors_total{job="hrw-proxy",instance="a",pool="cache",backend="stalling"}', values: 0x60 }
+      - { series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="failing"}', values: 1x60 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="a",pool="cache",backend="failing"}', values: 0.001x60 }
+      - { series: 'hrw_backend_errors_total{job="hrw-proxy",instance="a",pool="cache",backend="failing"}', values: 0+30x60 }
+      - { series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="once"}', values: 1x60 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="a",pool="cache",backend="once"}', values: 0.001x9 2 2 0.001x48 }
+      - { series: 'hrw_backend_errors_total{job="hrw-proxy",instance="a",pool="cache",backend="once"}', values: 0x9 500x50 }
+      - { series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="dead"}', values: 1x9 0x50 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="a",pool="cache",backend="dead"}', values: 0.001x9 1x50 }
+      - { series: 'hrw_backend_errors_total{job="hrw-proxy",instance="a",pool="cache",backend="dead"}', values: 0x9 0+60x50 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="a",pool="cache",backend="far"}', values: 0.5x60 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="b",pool="cache",backend="far"}', values: 0.001x60 }
+      - { series: 'hrw_backend_slowest_answer_seconds{job="hrw-proxy",instance="c",pool="cache",backend="far"}', values: 0.001x60 }
+      - { series: 'hrw_backend_up{job="hrw-proxy",instance="a",pool="cache",backend="far"}', values: 1x60 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[60m])) > bool 0
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HrwBackendErrors",pool="cache",backend="failing"}', value: 1 }
+          - { labels: '{alertname="HrwBackendSlow",pool="cache",backend="stalling"}', value: 1 }
+
+  - name: requests that keep failing and a hit ratio that falls, but not one that was always low
+    interval: 1m
+    input_series:
+      - { series: 'hrw_pool_requested_keys_total{job="hrw-proxy",instance="a",pool="failing",operation="read"}', values: 0+60000x60 }
+      - { series: 'hrw_pool_failed_requests_total{job="hrw-proxy",instance="a",pool="failing",reason="timeout"}', values: 0+1200x60 }
+      - { series: 'hrw_pool_requested_keys_total{job="hrw-proxy",instance="a",pool="rare",operation="read"}', values: 0+60000x60 }
+      - { series: 'hrw_pool_failed_requests_total{job="hrw-proxy",instance="a",pool="rare",reason="timeout"}', values: 0+60x60 }
+      - { series: 'hrw_pool_requested_keys_total{job="hrw-proxy",instance="a",pool="burst",operation="read"}', values: 0+60000x60 }
+      - { series: 'hrw_pool_failed_requests_total{job="hrw-proxy",instance="a",pool="burst",reason="timeout"}', values: 0x9 90000x50 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="falling",result="hit"}', values: 0+54000x39 2130000+24000x20 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="falling",result="miss"}', values: 0+6000x39 270000+36000x20 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="low",result="hit"}', values: 0+12000x60 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="low",result="miss"}', values: 0+48000x60 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="idle",result="hit"}', values: 0+54x39 2130+24x20 }
+      - { series: 'hrw_pool_lookups_total{job="hrw-proxy",instance="a",pool="idle",result="miss"}', values: 0+6x39 270+36x20 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[60m])) > bool 0
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HrwHitRatioFalling",pool="falling"}', value: 1 }
+          - { labels: '{alertname="HrwRequestsFailing",pool="failing"}', value: 1 }
+
+  - name: many connections stay away from home
+    interval: 1m
+    input_series:
+      - { series: 'hrw_backend_away_connections{job="hrw-proxy",instance="a",pool="away",backend="x"}', values: 40x60 }
+      - { series: 'hrw_backend_active_connections{job="hrw-proxy",instance="a",pool="away",backend="x"}', values: 100x60 }
+      - { series: 'hrw_backend_away_connections{job="hrw-proxy",instance="a",pool="few",backend="x"}', values: 4x60 }
+      - { series: 'hrw_backend_active_connections{job="hrw-proxy",instance="a",pool="few",backend="x"}', values: 5x60 }
+      - { series: 'hrw_backend_away_connections{job="hrw-proxy",instance="a",pool="some",backend="x"}', values: 20x60 }
+      - { series: 'hrw_backend_active_connections{job="hrw-proxy",instance="a",pool="some",backend="x"}', values: 100x60 }
+      - { series: 'hrw_backend_away_connections{job="hrw-proxy",instance="a",pool="brief",backend="x"}', values: 0x9 90x9 0x40 }
+      - { series: 'hrw_backend_active_connections{job="hrw-proxy",instance="a",pool="brief",backend="x"}', values: 100x60 }
+    promql_expr_test:
+      - expr: sum without (job, severity, alertstate) (count_over_time(ALERTS{alertstate="firing"}[60m])) > bool 0
+        eval_time: 60m
+        exp_samples:
+          - { labels: '{alertname="HrwConnectionsAway",pool="away"}', value: 1 }

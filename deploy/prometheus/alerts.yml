@@ -83,6 +83,72 @@ groups:
         annotations:
           summary: "Over a quarter of new connections in {{ $labels.pool }} overflow. The status page shows the hottest keys."
 
+      - alert: HrwConnectionsAway
+        expr: |
+          (sum by (job, pool) (hrw_backend_away_connections) >= 10)
+            / sum by (job, pool) (hrw_backend_active_connections) > 0.25
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over a quarter of the connections in {{ $labels.pool }} are away from home, at caches that may lack their data."
+
+      # Traffic is keys in a pool with a protocol, and otherwise bytes. A nearly idle backend is left alone.
+      - alert: HrwBackendOverShare
+        expr: |
+          (
+            sum by (job, pool, backend) (rate(hrw_backend_sent_keys_total[2m])) > 100
+            or
+            sum by (job, pool, backend) (rate(hrw_backend_bytes_total[2m])) > 20000
+              unless on (job, pool) hrw_backend_sent_keys_total
+          )
+          / on (job, pool) group_left () (
+            sum by (job, pool) (rate(hrw_backend_sent_keys_total[2m])) or sum by (job, pool) (rate(hrw_backend_bytes_total[2m]))
+          )
+          / (avg by (job, pool, backend) (hrw_backend_traffic_share) > 0) > 1.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.backend }} in {{ $labels.pool }} has {{ $value | printf "%.1f" }} times its share of traffic. The status page shows the hottest keys.'
+
+      # The median, so that one replica with a busy host does not blame every backend.
+      - alert: HrwBackendSlow
+        expr: |
+          quantile by (job, pool, backend) (0.5, hrw_backend_slowest_answer_seconds) > 0.1
+          and on (job, pool, backend) max_over_time(hrw_backend_up[2m]) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.backend }} in {{ $labels.pool }} has taken over 100 ms to answer at least once a minute."
+
+      - alert: HrwBackendErrors
+        expr: |
+          sum by (job, pool, backend) (rate(hrw_backend_errors_total[2m])) > 0.1
+          and on (job, pool, backend) max_over_time(hrw_backend_up[2m]) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Connects, probes or connections to {{ $labels.backend }} in {{ $labels.pool }} keep failing, though it counts as up."
+
+      - alert: HrwRequestsFailing
+        expr: |
+          sum by (job, pool) (rate(hrw_pool_failed_requests_total[2m]))
+            / sum by (job, pool) (rate(hrw_pool_requested_keys_total[2m])) > 0.01
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "Over 1% of the requests in {{ $labels.pool }} get no reply from a backend."
+
+      - alert: HrwHitRatioFalling
+        expr: |
+          sum by (job, pool) (rate(hrw_pool_lookups_total{result="hit"}[5m]))
+            / (sum by (job, pool) (rate(hrw_pool_lookups_total[5m])) > 100)
+          < 0.8 * sum by (job, pool) (rate(hrw_pool_lookups_total{result="hit"}[1h] offset 15m))
+            / sum by (job, pool) (rate(hrw_pool_lookups_total[1h] offset 15m))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The hit ratio in {{ $labels.pool }} has fallen by over a fifth, to {{ $value | humanizePercentage }}."
+
       - alert: HrwConnectionsNearLimit
         expr: hrw_open_connections / hrw_max_connections > 0.8
         for: 5m

@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 use crate::rig::*;
 
+mod trouble;
+
 fn deploy(path: &str) -> PathBuf {
     in_repository("deploy").join(path)
 }
@@ -154,18 +156,19 @@ struct Prometheus {
 
 impl Prometheus {
     fn scraping(targets: &[SocketAddr]) -> Self {
+        Self::with_rules(targets, &read("prometheus/alerts.yml"))
+    }
+
+    fn with_rules(targets: &[SocketAddr], rules: &str) -> Self {
         let (address, directory) = (free_address(), TempDir::new().unwrap());
         let targets: Vec<_> = targets.iter().map(SocketAddr::to_string).collect();
         let config = read("prometheus/prometheus.yml")
             .replace("scrape_interval: 5s", "scrape_interval: 500ms")
             .replace("evaluation_interval: 15s", "evaluation_interval: 500ms")
-            .replace(
-                "[alerts.yml]",
-                &format!("[{:?}]", deploy("prometheus/alerts.yml")),
-            )
             .replace(r#"["proxy:9400"]"#, &format!("{targets:?}"));
         assert!(!config.contains("proxy:9400"));
         fs::write(directory.path().join("prometheus.yml"), config).unwrap();
+        fs::write(directory.path().join("alerts.yml"), rules).unwrap();
         let process = Process::spawn(
             Command::new(program("prometheus"))
                 .current_dir(&directory)
@@ -235,12 +238,29 @@ fn every_dashboard_and_alert_query_finds_its_series() {
         .clone()
         .backend_with("a", cache.address, "weight = 2");
     let proxies = [Proxy::start(config), Proxy::start(other)];
-    let prometheus = Prometheus::scraping(&[proxies[0].admin, proxies[1].admin]);
+    let routed = Config::pinned()
+        .listener("key = 'request'")
+        .listener("pool = 'routed'")
+        .pool("protocol = 'memcached'")
+        .backend("a", cache.address);
+    let routed = Proxy::start(routed.to_string().replace("pool.cache", "pool.routed"));
+    let prometheus = Prometheus::scraping(&[proxies[0].admin, proxies[1].admin, routed.admin]);
     let mut client = MemcachedClient(proxies[0].connect("key"));
     client.set("item", "value");
-    eventually("both replicas have been scraped twice", || {
-        prometheus.finds("count(count_over_time(hrw_build_info[1m]) > 1) == 2")
-    });
+    let mut routed_client = MemcachedClient(connect(routed.address));
+    routed_client.0.send("stats items\r\n");
+    routed_client.0.line();
+    eventually(
+        "every proxy has been scraped twice, with traffic between",
+        || {
+            client.get("item");
+            routed_client.get("item");
+            prometheus.finds("count(count_over_time(hrw_build_info[1m]) > 1) == 3")
+                && prometheus.finds("rate(hrw_pool_refused_commands_total[1m])")
+                && prometheus.finds("rate(hrw_backend_sent_keys_total[1m]) > 0")
+                && prometheus.finds("count(hrw_backend_traffic_share > 0) == 3")
+        },
+    );
 
     let dashboard: Value = serde_json::from_str(&read("grafana/dashboard.json")).unwrap();
     let panels = dashboard["panels"].as_array().unwrap().iter();
@@ -249,7 +269,7 @@ fn every_dashboard_and_alert_query_finds_its_series() {
         .map(|query| {
             query
                 .replace("$__rate_interval", "1m")
-                .replace("$pool", "cache")
+                .replace("$pool", "cache|routed")
                 .replace("$instance", ".+")
         })
         .collect();
