@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::budget::ALLOWANCE_BYTES;
 use super::links::GroupId;
+use super::questions::Question;
 use super::replies::Replies;
 use super::sharing::GatheringId;
 use super::{ClientId, Common, LinkId};
 use crate::net::Closed;
-use crate::protocol::{Answer, ByteQueue, Cause, Identity, Protocol, Session};
+use crate::protocol::{ByteQueue, Cause, Protocol, Session};
 
 /// About how many bytes of one client's requests, and of its replies, may be in flight. A link cannot
 /// be paused for one client, so what has been asked for has to be taken in.
@@ -37,17 +38,6 @@ pub enum Placement {
     On(usize),
     /// Its requests fail, until it has none queued and is placed again.
     Refused(Cause),
-}
-
-/// A request that the session has sent on its own behalf.
-pub struct Question {
-    pub request: Vec<u8>,
-    pub identity: Identity,
-    /// The backend that the session named, if it did.
-    pub wanted: Option<usize>,
-    /// The backends that have been asked.
-    pub asked: Vec<usize>,
-    pub answer: Option<Answer>,
 }
 
 pub struct Client {

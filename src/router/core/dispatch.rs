@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use slotmap::Key;
 
-use super::client::{Client, Placement, Question, State, millis};
+use super::client::{Client, Placement, State, millis};
 use super::link::{Recipient, Role};
 use super::links::{GroupId, Links};
 use super::sharing::Sharing;
@@ -18,8 +18,6 @@ use crate::protocol::{
 
 /// How many requests of one client are taken before the others get a turn.
 const TURN_STEPS: usize = 1024;
-/// How many backends are compared when any will do.
-const CANDIDATES: usize = 8;
 /// Far above any server's, so that a command that names a client cannot reach a stranger.
 const FIRST_CLIENT_ID: u64 = 1 << 52;
 
@@ -105,14 +103,14 @@ impl Dispatch<'_> {
     }
 
     /// The link, once the client's earlier reads for that backend are on it.
-    fn shared_link(&mut self, group: GroupId, backend: usize) -> Result<LinkId, Failure> {
+    pub fn shared_link(&mut self, group: GroupId, backend: usize) -> Result<LinkId, Failure> {
         self.check(backend)?;
         self.send_own_gatherings(|_, read| read.backend == backend);
         self.links.shared(group, backend, self.common)
     }
 
     /// Returns the waiter's number.
-    fn enqueue(
+    pub fn enqueue(
         &mut self,
         id: LinkId,
         request: Request<'_>,
@@ -180,27 +178,6 @@ impl Dispatch<'_> {
         if let Some((link, _)) = self.links.get(id) {
             link.role = role;
         }
-    }
-
-    /// The backend that is likely to answer soonest, of those that have not been `asked`.
-    fn any_backend(&self, group: GroupId, asked: &[usize]) -> usize {
-        let (servers, now_ms) = (&self.common.fleet.servers, millis(self.common.now));
-        let start = self.id.data().as_ffi() as usize % servers.len().max(1);
-        let usable = (start..servers.len()).chain(0..start);
-        let usable =
-            usable.filter(|index| servers[*index].refusal.is_none() && !asked.contains(index));
-        // A link with nothing to wait for is best, and one whose wait has only begun beats a new one.
-        let delay_ms = |&backend: &usize| match self.links.existing_shared(group, backend) {
-            Some(link) => link
-                .waiters
-                .front()
-                .map_or(0, |first| 1 + now_ms.saturating_sub(first.since_ms())),
-            None => 50,
-        };
-        usable
-            .take(CANDIDATES)
-            .min_by_key(delay_ms)
-            .unwrap_or(start)
     }
 }
 
@@ -365,39 +342,7 @@ impl Dispatcher for Dispatch<'_> {
         identity: &Identity,
         request: Request<'_>,
     ) -> Option<Answer> {
-        let bytes = request.bytes()[0];
-        let earlier = self.state.question.take().filter(|question| {
-            question.request == bytes && question.identity == *identity && question.wanted == wanted
-        });
-        let mut question = earlier.unwrap_or_else(|| {
-            Box::new(Question {
-                request: bytes.into(),
-                identity: identity.clone(),
-                wanted,
-                asked: Vec::new(),
-                answer: None,
-            })
-        });
-        if question.answer.is_some() {
-            return question.answer;
-        }
-        let group = self.links.join(identity);
-        let backend = wanted.or(self.connection_backend());
-        let backend = backend.unwrap_or_else(|| self.any_backend(group, &question.asked));
-        let link = self.shared_link(group, backend);
-        self.links.leave(group);
-        match link {
-            Ok(link) => {
-                question.asked.push(backend);
-                self.state.question = Some(question);
-                self.enqueue(link, request, Recipient::Question(self.id), None);
-                None
-            }
-            Err(failure) => {
-                self.count(failure.cause);
-                Some(Err(failure))
-            }
-        }
+        self.ask_question(wanted, identity, request)
     }
 
     fn is_watching(&self) -> bool {

@@ -9,12 +9,16 @@ mod client;
 mod copies;
 mod deliver;
 mod dispatch;
+mod effects;
+mod exchange;
 mod expiry;
+
 mod fleet;
 mod keys;
 mod link;
 mod links;
 mod meter;
+mod questions;
 mod replies;
 mod sharing;
 #[cfg(test)]
@@ -25,11 +29,11 @@ mod versions;
 use std::sync::Arc;
 use std::time::Duration;
 
-use enum_map::EnumMap;
 use slotmap::{SlotMap, new_key_type};
 
 pub use budget::{LinkPermit, Usage};
 pub use client::{Placement, Status};
+pub use effects::{Action, Effects, Fault};
 pub use fleet::{Fleet, Server, Settings};
 pub use meter::Report;
 pub use transfer::{Detached, OwnLink};
@@ -47,41 +51,6 @@ use versions::Version;
 new_key_type! {
     pub struct ClientId;
     pub struct LinkId;
-}
-
-/// What the caller has to do, in the order of the fields.
-#[derive(Default)]
-pub struct Effects {
-    pub actions: Vec<Action>,
-    pub links_to_write: Vec<LinkId>,
-    pub clients_to_write: Vec<ClientId>,
-    /// Their [`Status`] has changed.
-    pub clients_to_wake: Vec<ClientId>,
-    pub failures: EnumMap<Cause, u64>,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Action {
-    Connect(LinkId),
-    /// Counts against the health of the link's backend.
-    Blame(LinkId, Fault),
-    Close(LinkId),
-    /// The client has stayed long enough to be worth TCP keepalive.
-    KeepAlive(ClientId),
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("it has answered nothing for request_timeout")]
-    Silent,
-    #[error("it closed a link before it had answered")]
-    HungUp,
-    #[error("it accepted a link and then did not answer on it")]
-    NotOpened,
-    #[error(transparent)]
-    Malformed(crate::protocol::Malformed),
-    #[error("it answered \"{0}\"")]
-    Unavailable(String),
 }
 
 pub struct Core {

@@ -194,11 +194,15 @@ fn a_client_that_only_writes_is_told_of_max_client_bytes() {
     }
 }
 
+/// They differ, because identical reads would be sent as one.
+fn hog_keys() -> Vec<String> {
+    (0..16).map(|number| format!("{{k}}{number}")).collect()
+}
+
 /// Clients that have asked for more than the process may queue, and have read nothing.
 fn hogs(site: &Site, protocol: Protocol, value: &[u8]) -> Vec<TcpStream> {
     let mut hogs: Vec<_> = (0..4).map(|_| site.client()).collect();
-    // Identical reads would be sent as one.
-    let keys: Vec<_> = (0..16).map(|number| format!("{{k}}{number}")).collect();
+    let keys = hog_keys();
     keys.iter()
         .for_each(|key| protocol.store(&mut hogs[0], key, value));
     for hog in &mut hogs {
@@ -228,9 +232,17 @@ fn only_those_who_fill_max_queued_bytes_get_its_errors() {
         protocol.store(&mut other, "modest", &value[..500_000]);
         protocol.expect_value(&mut other, "modest", &value[..500_000]);
 
-        let hit = protocol.hit("k", &value);
-        let errors = |mut hog| count_errors(&mut hog, 16, &hit, "limits.max_queued_bytes");
-        let errors: usize = hogs.into_iter().map(errors).sum();
+        let mut errors = 0;
+        for mut hog in hogs {
+            for key in hog_keys() {
+                errors += count_errors(
+                    &mut hog,
+                    1,
+                    &protocol.hit(&key, &value),
+                    "limits.max_queued_bytes",
+                );
+            }
+        }
         site.proxy.wait_for_metric(FAILED, &[], errors as f64);
         site.proxy.wait_for_metric(QUEUED, &[], 0.0);
     }

@@ -1,0 +1,247 @@
+//! What links send and receive: finding each reply, and what it says about the link.
+
+use std::time::Duration;
+
+use super::budget::ALLOWANCE_BYTES;
+use super::client::millis;
+use super::deliver::Arrival;
+use super::link::{Recipient, Role};
+use super::{Action, Core, Fault, LinkId};
+use crate::net::Closed;
+use crate::protocol::{Cause, Failure, Piece, Verdict};
+
+/// How much of a backend's complaint goes into the log.
+const QUOTED_BYTES: usize = 80;
+
+/// What a link can send now.
+pub struct LinkOutput<'a> {
+    pub bytes: &'a [u8],
+    /// Whether a FIN follows them.
+    pub ends: bool,
+    /// Requests since the last call.
+    pub new_requests: u64,
+}
+
+impl Core {
+    /// Call [`link_wrote`](Self::link_wrote) next.
+    pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
+        let (link, _) = self.links.get(id)?;
+        link.conversation.seal();
+        (link.is_listed_to_write, link.unsent_from) = (false, link.next_number());
+        Some(LinkOutput {
+            bytes: &link.output[..link.held.map_or(link.output.len(), |(_, bytes)| bytes)],
+            ends: link.is_half_closed && link.held.is_none(),
+            new_requests: std::mem::take(&mut link.new_requests),
+        })
+    }
+
+    pub fn link_wrote(&mut self, id: LinkId, length: usize) {
+        if let Some((link, _)) = self.links.get(id) {
+            self.common.buffers.take_from(&mut link.output, length);
+            link.held.iter_mut().for_each(|(_, bytes)| *bytes -= length);
+            link.charge(&mut self.common);
+            // A backend that is taking in a large request is not silent.
+            if length > 0 && link.held.is_none() && !link.output.is_empty() {
+                link.last_active_ms = millis(self.common.now);
+            }
+            if let (Role::Blocking(client, _), true) = (link.role, link.is_at_rest())
+                && let Some(waiting) = self.clients.get_mut(client)
+            {
+                waiting.state.is_waiting_at_backend = true;
+                self.touch(client);
+            }
+        }
+    }
+
+    /// Returns whether the bytes show that the backend is serving.
+    pub fn link_received(&mut self, id: LinkId, bytes: &[u8], now: Duration) -> bool {
+        self.common.now = now;
+        let Some((link, _)) = self.links.get(id) else {
+            return false;
+        };
+        link.last_active_ms = millis(now);
+        let mut joined = std::mem::take(&mut link.unread);
+        let mut input = bytes;
+        if !joined.is_empty() {
+            joined.extend_from_slice(bytes);
+            input = &joined;
+        }
+        let mut serves = false;
+        while let Some((link, _)) = self.links.get(id) {
+            let length = match link.conversation.read(input) {
+                Ok(Piece::Incomplete) => {
+                    link.unread.extend_from_slice(input);
+                    link.charge(&mut self.common);
+                    break;
+                }
+                Ok(Piece::Skip(length)) => length,
+                Ok(Piece::Part(length)) => {
+                    self.keep(id, &input[..length]);
+                    length
+                }
+                Ok(Piece::Last(length)) => {
+                    serves = self.finish_reply(id, &input[..length]);
+                    length
+                }
+                Err(malformed) => {
+                    self.blame(id, Fault::Malformed(malformed));
+                    self.close_link(id, Cause::LinkLost);
+                    return false;
+                }
+            };
+            input = &input[length..];
+        }
+        serves
+    }
+
+    /// The connect failed, or the connection has ended. The caller reports a failed connect itself.
+    pub fn link_lost(&mut self, id: LinkId, was_connected: bool) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        if let (Role::Blocking(client, _), true) = (link.role, link.is_half_closed && link.is_open)
+        {
+            // The server has dropped a blocked client that hung up, and so does the proxy.
+            let waiter = link.waiters.pop_back();
+            self.clients
+                .get_mut(client)
+                .into_iter()
+                .for_each(|client| client.state.stop(Closed::Finished));
+            waiter
+                .into_iter()
+                .for_each(|waiter| self.deliver(waiter, Arrival::Borrowed(b"")));
+        } else if was_connected && !link.is_open {
+            self.blame(id, Fault::NotOpened);
+        } else if was_connected && !link.waiters.is_empty() && link.role == Role::Shared {
+            self.blame(id, Fault::HungUp);
+        }
+        self.close_link(id, Cause::LinkLost);
+    }
+
+    pub(super) fn blame(&mut self, id: LinkId, fault: Fault) {
+        self.common.effects.actions.push(Action::Blame(id, fault));
+    }
+
+    /// Adds to the first waiter's reply, unless nobody wants it or there is no room for it.
+    fn keep(&mut self, id: LinkId, bytes: &[u8]) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        let Some(waiter) = link.waiters.front_mut() else {
+            return;
+        };
+        let (held, (room, limit)) = match waiter.recipient {
+            Recipient::Slot(client, _) | Recipient::Question(client)
+                if self.clients.contains_key(client) =>
+            {
+                let held = link.reply.len() + self.clients[client].state.replies.held_bytes();
+                (held, self.common.budget.room(held))
+            }
+            Recipient::Gathering(_) => {
+                (link.reply.len(), self.common.budget.room(link.reply.len()))
+            }
+            Recipient::Opening => (link.reply.len(), (ALLOWANCE_BYTES, Cause::MaxClientBytes)),
+            _ => return link.cut_reply(&mut self.common),
+        };
+        if held + bytes.len() <= room {
+            if link.reply.capacity() == 0 {
+                link.reply = self.common.buffers.take();
+            }
+            link.reply.extend_from_slice(bytes);
+            link.charge(&mut self.common);
+        } else if waiter.recipient == Recipient::Opening {
+            self.close_link(id, Cause::Unreachable);
+        } else {
+            let refused = *waiter;
+            (waiter.recipient, waiter.followed_by) = (Recipient::Nobody, None);
+            link.cut_reply(&mut self.common);
+            self.fail(refused, &limit.into());
+        }
+    }
+
+    /// Returns whether the reply shows that the backend is serving.
+    fn finish_reply(&mut self, id: LinkId, last: &[u8]) -> bool {
+        if self
+            .links
+            .get(id)
+            .is_some_and(|(link, _)| !link.reply.is_empty())
+        {
+            self.keep(id, last);
+        }
+        let Some((link, identity)) = self.links.get(id) else {
+            return false;
+        };
+        let is_timed = link.expired == 0 && !matches!(link.role, Role::Blocking(..));
+        let Some(waiter) = link.pop_waiter(&self.common) else {
+            return false;
+        };
+        if let Some(backend) = link
+            .backend
+            .filter(|_| is_timed && waiter.recipient != Recipient::Opening)
+        {
+            let took = self
+                .common
+                .now
+                .saturating_sub(Duration::from_micros(waiter.since_us));
+            self.common.meter.replied(backend, took);
+        }
+        let kept = std::mem::take(&mut link.reply);
+        let reply = if kept.is_empty() { last } else { &kept };
+        let (verdict, denial) = match waiter.recipient {
+            Recipient::Opening => link.conversation.judge_opening(identity, reply),
+            // Its start, which says whether it is an error, is gone.
+            _ if std::mem::take(&mut link.reply_is_cut) => (Verdict::Error, reply),
+            _ => (link.conversation.judge(reply), reply),
+        };
+        let (role, is_last) = (link.role, link.waiters.is_empty());
+        let is_spent = link.backend.is_none() || link.is_half_closed;
+        if verdict == Verdict::Unavailable {
+            let quoted = reply[..reply.len().min(QUOTED_BYTES)].trim_ascii_end();
+            self.blame(id, Fault::Unavailable(quoted.escape_ascii().to_string()));
+        }
+        if waiter.recipient == Recipient::Opening {
+            self.opening_answered(id, verdict, denial);
+            return false;
+        }
+        if let Role::Blocking(client, _) = role
+            && let Some(client) = self.clients.get_mut(client)
+        {
+            client.state.blocked_on = None;
+        }
+        match kept.is_empty() {
+            true => self.deliver(waiter, Arrival::Borrowed(last)),
+            false => self.deliver(waiter, Arrival::Owned(Ok(kept))),
+        }
+        match role {
+            _ if !is_last => {}
+            Role::Shared | Role::Spare if !is_spent => {}
+            // After an error, what the connection holds is not known, so nobody else may have it.
+            _ if verdict != Verdict::Fine || is_spent => self.close_link(id, Cause::LinkLost),
+            Role::Watching(..) => {}
+            _ => self.links.make_spare(id),
+        }
+        verdict != Verdict::Unavailable
+    }
+
+    fn opening_answered(&mut self, id: LinkId, verdict: Verdict, denial: &[u8]) {
+        let Some((link, _)) = self.links.get(id) else {
+            return;
+        };
+        match (verdict, &mut link.held) {
+            (Verdict::Fine, Some((unanswered @ 2.., _))) => *unanswered -= 1,
+            (Verdict::Fine, held) => {
+                *held = None;
+                link.list_to_write(id, &mut self.common);
+                self.links.note_open(id);
+            }
+            (Verdict::Error, _) => {
+                let failure = Failure {
+                    denial: Some(denial.into()),
+                    ..Failure::at(Cause::Denied, &link.name)
+                };
+                self.close_link_with(id, &failure);
+            }
+            (Verdict::Unavailable, _) => self.close_link(id, Cause::Unreachable),
+        }
+    }
+}
