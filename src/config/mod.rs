@@ -38,7 +38,7 @@ pub use log::{AccessTarget, Log, LogFormat, LogLevel};
 pub use membership::MAX_BACKENDS;
 pub use pool::{Pool, Rebalance, Timeouts};
 pub use process::{Admin, Dns, Process, RelayPath};
-pub use routing::Routing;
+pub use routing::{DEFAULT_MAX_STALE, Routing};
 pub use value::{Choice, socket_address};
 
 use error::{Problem, Text};

@@ -9,6 +9,8 @@ use super::{Health, Pool, Probe, Problem};
 use crate::key::KeySource;
 use crate::protocol::Protocol;
 
+pub const DEFAULT_MAX_STALE: Duration = Duration::from_millis(100);
+
 /// How a pool that knows its protocol serves requests.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Routing {
@@ -22,7 +24,7 @@ pub struct Routing {
 
 impl Routing {
     pub fn max_stale(self) -> Duration {
-        self.written_max_stale.unwrap_or(Duration::from_millis(100))
+        self.written_max_stale.unwrap_or(DEFAULT_MAX_STALE)
     }
 }
 

@@ -12,7 +12,7 @@ use super::request::Args;
 use super::split::Split;
 use super::{link, resp, scan};
 use crate::placement::{Heat, KeyHash};
-use crate::protocol::{self, Alone, Dispatcher, Found, KeyRead, Request, Scope, Step, hash_of};
+use crate::protocol::{self, Alone, Dispatcher, Found, Request, Scope, Step, hash_of};
 
 /// The least that a server's limits on a request can be set to. One that is larger could make the
 /// server close the connection, so it does not go on a link that others depend on.
@@ -185,38 +185,25 @@ impl<To: Dispatcher> Call<'_, To> {
         };
         let is_mget = self.found_by(command) == Some(Found::Values);
         // A hot key is read in a part of its own, which other clients' reads can share.
-        let mut hot = Vec::<KeyRead>::new();
         split.set_apart(|backend, key| {
             if !command.is_read_only {
                 self.to.will_write(backend, key, Scope::Key);
-                return false;
+                return None;
             }
             let read = self.to.will_read(backend, key);
-            let is_hot = is_mget && read.heat > Heat::Cold && self.session.watched.is_none();
-            hot.extend(is_hot.then_some(read));
-            is_hot
+            (is_mget && read.heat > Heat::Cold && self.session.watched.is_none()).then_some(read)
         });
-        let mut hot = hot.into_iter();
-        let parts =
-            split.each_part(
-                &mut self.shared.request,
-                |backend, bytes, is_apart| match is_mget {
-                    true => {
-                        let (shared, request) = (
-                            is_apart.then(|| hot.next()).flatten(),
-                            Request::redis(bytes),
-                        );
-                        self.to.send_read(
-                            backend,
-                            shared,
-                            Found::Values,
-                            request,
-                            protocol::Join::Pass,
-                        );
-                    }
-                    false => send(self.to, backend, bytes, 1),
-                },
-            );
+        let send_part = |backend, bytes: &[u8], shared| match is_mget {
+            true => self.to.send_read(
+                backend,
+                shared,
+                Found::Values,
+                Request::redis(bytes),
+                protocol::Join::Pass,
+            ),
+            false => send(self.to, backend, bytes, 1),
+        };
+        let parts = split.each_part(&mut self.shared.request, send_part);
         if parts > 1 {
             let order = split.order();
             self.to

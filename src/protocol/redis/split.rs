@@ -1,18 +1,29 @@
 //! Making a request for each home out of one with many keys.
 
+use ahash::AHashMap;
+
 use super::request::Args;
 use super::resp;
-use crate::protocol::{Layout, hash_of};
+use crate::placement::KeyHash;
+use crate::protocol::{KeyRead, Layout, hash_of};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    home: usize,
+    /// Among the command's keys.
+    place: usize,
+    routing_key: KeyHash,
+}
 
 /// The homes of the keys of a command such as `MGET` or `MSET`.
 pub struct Split<'a> {
     args: Args<'a>,
     /// Arguments for each key, the key included.
     step: usize,
-    /// Each key's home and its place among the keys, sorted.
-    keys: Vec<(usize, usize)>,
+    /// Sorted.
+    keys: Vec<Key>,
     /// The keys that each have a part to themselves, after the other parts.
-    apart: Vec<(usize, usize)>,
+    apart: Vec<(Key, KeyRead)>,
 }
 
 impl<'a> Split<'a> {
@@ -21,11 +32,13 @@ impl<'a> Split<'a> {
         if !(args.len() - 1).is_multiple_of(step) {
             return None;
         }
-        let homes = args
-            .from(1)
-            .step_by(step)
-            .map(|key| layout.home(hash_of(key)));
-        let mut keys: Vec<_> = homes.zip(0..).collect();
+        let hashes = args.from(1).step_by(step).map(hash_of).enumerate();
+        let key = |(place, routing_key)| Key {
+            home: layout.home(routing_key),
+            place,
+            routing_key,
+        };
+        let mut keys: Vec<_> = hashes.map(key).collect();
         keys.sort_unstable();
         Some(Self {
             args,
@@ -35,37 +48,58 @@ impl<'a> Split<'a> {
         })
     }
 
-    /// Shows `wanted` each key with its home, and gives those that it wants a part of their own.
-    pub fn set_apart(&mut self, mut wanted: impl FnMut(usize, &[u8]) -> bool) {
-        let is_wanted = |&mut (home, place): &mut (usize, usize)| {
-            wanted(home, self.args.get(1 + place * self.step))
-        };
-        self.apart = self.keys.extract_if(.., is_wanted).collect();
+    /// Shows `wanted` each key with its home, and gives those that it wants a part of their own. Keys with
+    /// one routing key stay together, since they are read at one moment.
+    pub fn set_apart(&mut self, mut wanted: impl FnMut(usize, &[u8]) -> Option<KeyRead>) {
+        let mut reads = AHashMap::new();
+        for key in &self.keys {
+            if let Some(read) = wanted(key.home, self.args.get(1 + key.place * self.step)) {
+                reads.insert(key.routing_key, (read, 0));
+            }
+        }
+        if reads.is_empty() {
+            return;
+        }
+        for key in &self.keys {
+            reads
+                .entry(key.routing_key)
+                .and_modify(|(_, count)| *count += 1);
+        }
+        self.keys.retain(|key| {
+            let alone = reads.get(&key.routing_key).filter(|(_, count)| *count == 1);
+            self.apart.extend(alone.map(|&(read, _)| (*key, read)));
+            alone.is_none()
+        });
     }
 
-    fn parts(&self) -> impl Iterator<Item = (&[(usize, usize)], bool)> {
+    fn parts(&self) -> impl Iterator<Item = (&[Key], Option<KeyRead>)> {
         let by_home = self
             .keys
-            .chunk_by(|a, b| a.0 == b.0)
-            .map(|keys| (keys, false));
-        by_home.chain(self.apart.chunks(1).map(|key| (key, true)))
+            .chunk_by(|a, b| a.home == b.home)
+            .map(|keys| (keys, None));
+        by_home.chain(
+            self.apart
+                .iter()
+                .map(|(key, read)| (std::slice::from_ref(key), Some(*read))),
+        )
     }
 
-    /// Calls `send` with each part's home, its request and whether it was set apart. Returns their number.
+    /// Calls `send` with each part's home, its request, and its read if it was set apart. Returns the
+    /// number of parts.
     pub fn each_part(
         &self,
         request: &mut Vec<u8>,
-        mut send: impl FnMut(usize, &[u8], bool),
+        mut send: impl FnMut(usize, &[u8], Option<KeyRead>),
     ) -> usize {
-        let write = |(keys, is_apart): (&[(usize, usize)], bool)| {
+        let write = |(keys, read): (&[Key], _)| {
             request.clear();
             resp::put_header(request, b'*', 1 + keys.len() * self.step);
             resp::put_bulk(request, self.args.get(0));
-            for &(_, place) in keys {
-                let arguments = self.args.from(1 + place * self.step).take(self.step);
+            for key in keys {
+                let arguments = self.args.from(1 + key.place * self.step).take(self.step);
                 arguments.for_each(|argument| resp::put_bulk(request, argument));
             }
-            send(keys[0].0, request, is_apart);
+            send(keys[0].home, request, read);
         };
         self.parts().map(write).count()
     }
@@ -74,7 +108,7 @@ impl<'a> Split<'a> {
     pub fn order(&self) -> Vec<u32> {
         let mut order = vec![0; self.keys.len() + self.apart.len()];
         for ((keys, _), part) in self.parts().zip(0..) {
-            keys.iter().for_each(|&(_, place)| order[place] = part);
+            keys.iter().for_each(|key| order[key.place] = part);
         }
         order
     }

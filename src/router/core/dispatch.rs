@@ -46,6 +46,7 @@ impl Core {
             sharing: &mut self.sharing,
             common: &mut self.common,
             failure: None,
+            reads: 0,
         };
         let mut taken = 0;
         for _ in 0..TURN_STEPS {
@@ -58,7 +59,11 @@ impl Core {
                 Some(Placement::Refused(cause)) => Some(cause.into()),
                 _ => None,
             };
+            let slots = to.state.replies.slots();
             let step = session.step(&input[taken..], &mut self.workspace, &mut to);
+            to.state
+                .replies
+                .mark_reads(slots, std::mem::take(&mut to.reads));
             match step {
                 Step::Took(length) => taken += length,
                 Step::NeedInput => to.state.needs_input = true,
@@ -90,6 +95,8 @@ pub(super) struct Dispatch<'a> {
     room: (usize, Cause),
     /// What every send in this step meets.
     pub failure: Option<Failure>,
+    /// The bits of the routing keys that this step reads.
+    pub reads: u64,
 }
 
 impl Dispatch<'_> {

@@ -27,6 +27,10 @@ fn hashes(cache_key: &[u8]) -> (KeyHash, KeyHash) {
     )
 }
 
+fn bit(routing_key: KeyHash) -> u64 {
+    1 << (routing_key.get() >> 58)
+}
+
 impl Dispatch<'_> {
     fn uses_copies(&self) -> bool {
         !self.common.fleet.settings.max_stale.is_zero()
@@ -36,6 +40,7 @@ impl Dispatch<'_> {
     pub(super) fn note_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead {
         let (key, routing_key) = hashes(cache_key);
         self.common.meter.counts.reads += 1;
+        self.reads |= bit(routing_key);
         let heat = self.common.meter.ask(backend, key, cache_key);
         let heat = if self.uses_copies() {
             heat
@@ -132,7 +137,9 @@ impl Dispatch<'_> {
             key,
             found,
         };
+        // An earlier read that is still on its way could see a later write than the copy has.
         if key.heat == Heat::Copy
+            && !self.state.replies.awaits_read(bit(key.routing_key))
             && let Some(copy) = self.sharing.copies.find(&sought, self.common)
         {
             let (mut reply, meter) = (self.common.buffers.take(), &mut self.common.meter);

@@ -11,6 +11,8 @@ pub struct Slot {
     /// These two are about the client's reply that begins with this slot.
     join: Join,
     parts: u32,
+    /// A bit for the routing key of each key that its request reads.
+    reads: u64,
 }
 
 #[derive(Default)]
@@ -51,6 +53,7 @@ impl Replies {
             answer,
             join,
             parts: 1,
+            reads: 0,
         });
         self.first.wrapping_add(self.slots.len() as u32 - 1)
     }
@@ -62,6 +65,20 @@ impl Replies {
         let mut kept = buffers.take();
         kept.extend_from_slice(reply);
         self.push(Some(Ok(kept)), Join::Pass, buffers);
+    }
+
+    /// Records what the slots from the `first` on read.
+    pub fn mark_reads(&mut self, first: usize, reads: u64) {
+        self.slots
+            .range_mut(first..)
+            .for_each(|slot| slot.reads = reads);
+    }
+
+    /// Whether a slot that is still empty may be reading any of these.
+    pub fn awaits_read(&self, reads: u64) -> bool {
+        self.slots
+            .iter()
+            .any(|slot| slot.reads & reads != 0 && slot.answer.is_none())
     }
 
     pub fn join_last(&mut self, parts: usize, join: Join, buffers: &mut Buffers) {
@@ -142,6 +159,7 @@ impl Replies {
             answer: Some(Ok(reply)),
             join,
             parts: 1,
+            ..
         } = &mut self.slots[0]
             && join.passes()
             && self.output.is_empty()
