@@ -50,7 +50,7 @@ fn fill(client: &mut Client, template: Template) -> Vec<u8> {
             "$e" => pick(rng, &["0", "0", "0", "9000", "2100000000", "-1"]).into(),
             "$length" => {
                 // If the line is refused, the data is read as lines, which must be short.
-                let is_valid = !is_damaged && template.section == "keyed";
+                let is_valid = !is_damaged && template.section == "keyed" && words[1].len() <= 250;
                 let value = value(client, is_valid);
                 let ending = match one_in(&mut client.rng, 30) {
                     true => pick(&mut client.rng, &["x\r\n", "xyz\r\n", "\n\n"]),
