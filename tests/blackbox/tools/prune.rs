@@ -325,3 +325,28 @@ fn a_terminal_gets_a_progress_bar() {
         "{shown:?}"
     );
 }
+
+#[test]
+fn caches_are_found_through_dns_and_at_unix_sockets() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("redis").display().to_string();
+    let caches = [Cache::redis(), Cache::redis_with(&["--unixsocket", &path])];
+    let (ip, port) = (caches[0].address.ip(), caches[0].address.port());
+    let dns = Dns::start(&[
+        format!("srv-host=_cache._tcp.test,a.test,{port}"),
+        format!("host-record=a.test,{ip}"),
+    ]);
+    let config = (dns.add_to(Config::pinned()))
+        .listener("key = 'request'")
+        .pool("protocol = 'redis'")
+        .pool("discover = [{ srv = '_cache._tcp.test' }]")
+        .backend("b", format!("unix:{path}"));
+    let proxy = Proxy::start(&config);
+    for cache in &caches {
+        Client::new("redis", cache.address).set_all("value");
+    }
+    write_next(&proxy, &config);
+    assert_eq!(totals(&proxy, "--next next.toml"), [2 * KEYS, KEYS, 0]);
+    assert_eq!(totals(&proxy, "--delete"), [2 * KEYS, KEYS, KEYS]);
+    assert_eq!(Client::new("redis", proxy.address).count("value"), KEYS);
+}
