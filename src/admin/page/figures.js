@@ -42,7 +42,7 @@ const COUNTERS = ["home", "overflow", "failover"];
 const NAMES = new Intl.Collator("en", { numeric: true });
 
 // These match deploy/prometheus/alerts.yml.
-const SLOW_SECONDS = 0.1;
+export const SLOW_SECONDS = 0.1;
 const MOST_OVER_SHARE = 1.5;
 export const LEAST_ERRORS_PER_SECOND = 0.1;
 /** Traffic below this harms no cache, however uneven it is. */
@@ -58,12 +58,28 @@ export const unitOf = (pool) => (pool.protocol === "tcp" ? "bytes" : "keys");
  */
 export const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
 
-/** @param {object} backend @param {number} trafficLoad @param {"bytes" | "keys"} unit @returns {string[]} */
-function statesOf(backend, trafficLoad, unit) {
+/**
+ * The median of the backends' slowest answers, or 0 if there is nothing to compare.
+ * @param {object[]} backends
+ */
+export function usualSlowest(backends) {
+  const timed = backends.filter((backend) => backend.up && backend.slowest_answer_seconds !== null);
+  const seconds = timed.map((backend) => backend.slowest_answer_seconds).sort((a, b) => a - b);
+  return seconds.length > 1 ? seconds[Math.floor((seconds.length - 1) / 2)] : 0;
+}
+
+/**
+ * @param {object} backend
+ * @param {number} trafficLoad
+ * @param {"bytes" | "keys"} unit
+ * @param {number} slowSeconds
+ * @returns {string[]}
+ */
+function statesOf(backend, trafficLoad, unit, slowSeconds) {
   if (!backend.up) return ["down"];
   const holds = {
     overloaded: trafficLoad > MOST_OVER_SHARE && backend.traffic_per_second > LEAST_TRAFFIC[unit],
-    slow: backend.slowest_answer_seconds > SLOW_SECONDS,
+    slow: backend.slowest_answer_seconds > slowSeconds,
     failing: backend.errors_per_second > LEAST_ERRORS_PER_SECOND,
     full: backend.cap > 0 && backend.active >= backend.cap,
     draining: backend.draining,
@@ -81,6 +97,8 @@ function statesOf(backend, trafficLoad, unit) {
  */
 export function assess(pool, earlier, seconds) {
   const before = new Map(earlier.map((backend) => [backend.name, backend]));
+  // A pause on the proxy's own host delays every backend's answers alike.
+  const slowSeconds = Math.max(SLOW_SECONDS, 1.5 * usualSlowest(pool.backends));
   return pool.backends.map((backend) => {
     const then = before.get(backend.name) ?? backend;
     const rates = {};
@@ -91,7 +109,7 @@ export function assess(pool, earlier, seconds) {
     const load = backend.share > 0 ? backend.active / backend.share : 0;
     const fairTraffic = backend.traffic_share * pool.traffic_per_second;
     const trafficLoad = fairTraffic > 0 ? backend.traffic_per_second / fairTraffic : 0;
-    const states = statesOf(backend, trafficLoad, unitOf(pool));
+    const states = statesOf(backend, trafficLoad, unitOf(pool), slowSeconds);
     return { ...backend, states, state: states[0], load, trafficLoad, rates };
   });
 }

@@ -1,7 +1,7 @@
 // What is wrong, in sentences, at the top of the page.
 
 import { List, fill, instantiate, latency, number, percent, times, traffic } from "./dom.js";
-import { LEAST_ERRORS_PER_SECOND, LEAST_TRAFFIC, hotKeys, sum, unitOf } from "./figures.js";
+import { LEAST_ERRORS_PER_SECOND, LEAST_TRAFFIC, SLOW_SECONDS, hotKeys, sum, unitOf, usualSlowest } from "./figures.js";
 
 /** @typedef {import("./figures.js").PoolReport} PoolReport */
 /** @typedef {{ level: string, what: string, why?: string, pool?: string }} Problem */
@@ -43,6 +43,12 @@ function* healthProblems(report) {
     const answer = unitOf(pool) === "keys" ? "A reply" : "A probe";
     const why = `${answer} took ${latency(slow[0].slowest_answer_seconds)} in the last minute.`;
     yield { level: "warning", what: are(slow, "slow"), why };
+  }
+  const usual = usualSlowest(backends);
+  if (usual > SLOW_SECONDS) {
+    const [slowest] = inState(report, "up", "slowest_answer_seconds");
+    const what = `Most backends took ${latency(usual)} or more to answer at some time in the last minute.`;
+    yield { level: "warning", what, why: `Look at the proxy's host and the network. The slowest is ${slowest.name}.` };
   }
   const failing = inState(report, "failing", "errors_per_second");
   if (failing.length > 0) {

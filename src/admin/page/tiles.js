@@ -28,7 +28,7 @@ const highest = (backends, field) =>
 export function tilesOf({ pool, backends, seconds, history }, placesConnections) {
   const count = (state) => backends.filter(({ states }) => states.includes(state)).length;
   const troubles = STATES.filter((state) => state !== "up" && count(state) > 0);
-  const calm = backends.length > 0 ? "all healthy" : "none found yet";
+  const calm = backends.length > 0 ? "none stands out" : "none found yet";
   const [busiest, slowest] = ["trafficLoad", "slowest_answer_seconds"].map((field) => highest(backends, field));
   const rate = (counter) => sum(backends, ({ rates }) => rates[counter]);
   const placed = rate("home") + rate("overflow") + rate("failover");

@@ -31,16 +31,20 @@ fn names_the_hot_key_and_the_slow_backend() {
             let hottest = format!("{}[0]", texts(&format!("[data-part={table}]"), "key"));
             visit(&mut browser, proxy);
             expect_problem(&mut browser, &overloaded(HOT_KEY));
+            // The second form is for a machine so busy that every cache is slow.
             expect_problem(
                 &mut browser,
-                &format!("{slow}.* slow. A (probe|reply) took"),
+                &format!("{slow}[^.]* slow. A (probe|reply) took|The slowest is {slow}"),
             );
             browser.wait_for(&hottest, HOT_KEY);
             browser.wait_for(
                 &format!("{}[0]", texts("[data-tile=Busiest]", "note")),
                 home.as_str(),
             );
-            browser.wait_for("document.body.innerText.includes('all healthy')", false);
+            browser.wait_for(
+                "document.body.innerText.includes('Nothing is wrong')",
+                false,
+            );
 
             // A page that has only just been opened has the history too.
             eventually("there are three steps of history", || {
