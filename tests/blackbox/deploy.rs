@@ -163,8 +163,8 @@ impl Prometheus {
         let (address, directory) = (free_address(), TempDir::new().unwrap());
         let targets: Vec<_> = targets.iter().map(SocketAddr::to_string).collect();
         let config = read("prometheus/prometheus.yml")
-            .replace("scrape_interval: 5s", "scrape_interval: 500ms")
-            .replace("evaluation_interval: 15s", "evaluation_interval: 500ms")
+            .replace("scrape_interval: 5s", "scrape_interval: 1s")
+            .replace("evaluation_interval: 15s", "evaluation_interval: 1s")
             .replace(r#"["proxy:9400"]"#, &format!("{targets:?}"));
         assert!(!config.contains("proxy:9400"));
         fs::write(directory.path().join("prometheus.yml"), config).unwrap();

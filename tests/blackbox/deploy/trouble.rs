@@ -11,8 +11,8 @@ fn hurried_rules() -> String {
         Some((indent, _)) => format!("{indent}for: 1s\n"),
         None => format!("{line}\n")
             .replace("[1h] offset 15m", "[1m] offset 2s")
-            .replace("[5m]", "[3s]")
-            .replace("[2m]", "[3s]"),
+            .replace("[5m]", "[5s]")
+            .replace("[2m]", "[5s]"),
     };
     rules.lines().map(hurry).collect()
 }
@@ -44,6 +44,9 @@ fn a_hot_key_and_a_stalling_backend_raise_the_alerts() {
     };
     let (home, slow) = (&scene.names[0], &scene.names[1]);
     scene.play(|| {
+        eventually("both proxies have been scraped", || {
+            prometheus.finds("count(count_over_time(hrw_build_info[1m]) > 1) == 2")
+        });
         for pool in ["relay", "routed"] {
             expect(
                 "HrwBackendOverShare",

@@ -51,7 +51,6 @@ impl Scene {
 
     /// The clients and the stalls go on while `watch` runs.
     pub fn play(&self, watch: impl FnOnce()) {
-        let _idle: Vec<_> = (0..60).map(|_| self.relay.connect(CROWDED_KEY)).collect();
         let mut actors: Vec<Box<dyn FnMut() + Send>> = Vec::new();
         let quiet = (self.names.iter()).map(|name| (self.homes.key_for(&[name]), 2, 50));
         for (key, reads, pause_ms) in quiet.chain([(HOT_KEY.to_owned(), 20, 20)]) {
@@ -77,6 +76,10 @@ impl Scene {
             slow.thaw();
             sleep(BETWEEN_STALLS);
         }));
-        under_load(actors, |_| watch());
+        under_load(actors, |_| {
+            // Only now, so that they cannot crowd the others out of their homes.
+            let _idle: Vec<_> = (0..60).map(|_| self.relay.connect(CROWDED_KEY)).collect();
+            watch();
+        });
     }
 }
