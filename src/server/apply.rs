@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::listeners::Opened;
 use super::lookups::Purpose;
 use super::port::Inherited;
+use super::upgrade::Predecessor;
 use super::{Server, ServerError};
 use crate::config::{Config, Listener};
 use crate::discovery::{Answers, Scope};
@@ -21,6 +22,13 @@ impl Server {
         // Before DNS is asked, so that a port that is taken fails at once and early clients queue.
         let opened = self.open_ports(&config, inherited)?;
         let answers = self.round(&config, Scope::Unknown).run().await;
+        if self
+            .predecessor
+            .as_ref()
+            .is_some_and(Predecessor::has_given_up)
+        {
+            return Err(ServerError::TooLate);
+        }
         self.apply(config, access_log, opened, answers);
         self.accept();
         Ok(())

@@ -45,6 +45,8 @@ pub enum ServerError {
         "this binary refuses the configuration in force; first reload one that both accept: {0}"
     )]
     InForce(ConfigError),
+    #[error("the old process has given up waiting for this one; send it SIGUSR2 again")]
+    TooLate,
     #[error("cannot start: {0}; check the limits on descriptors and threads, or use fewer workers")]
     Resources(io::Error),
 }

@@ -20,6 +20,9 @@ use crate::proxy::{Frozen, Listener, Thaw};
 use crate::server::signals::StopSignals;
 use crate::server::{Server, notify_systemd};
 
+/// In place of [`START_TIMEOUT`], while clients wait.
+const PAUSED_START_TIMEOUT: Duration = Duration::from_secs(5);
+
 impl Server {
     /// After `Ok` this process has no client ports. After `Err` they may be paused.
     pub(super) async fn start_beside(
@@ -35,9 +38,14 @@ impl Server {
         let began = Instant::now();
         unless_stopped(stop, self.check_names(&next)).await?;
         // The new process looks up the same names before it is ready.
-        let timeout = START_TIMEOUT + 2 * began.elapsed();
+        let for_names = 2 * began.elapsed();
 
         let pinned = self.freeze_pinned(&next, stop).await?;
+        let timeout = for_names
+            + pinned
+                .as_ref()
+                .map_or(START_TIMEOUT, |_| PAUSED_START_TIMEOUT);
+        let pinned = pinned.unwrap_or_default();
         let started = unless_stopped(stop, self.start_successor(program, timeout)).await;
         let how = match started {
             Ok(_) => Thaw::Close,
@@ -67,15 +75,16 @@ impl Server {
     }
 
     /// The new process may give a pinned key another home from its first moment, and this one would not
-    /// hear of it. So pinned connections pass nothing more unless the new process fails.
+    /// hear of it. So pinned connections pass nothing more unless the new process fails, and new
+    /// clients queue. `None` if no pool is pinned, and nothing has been paused.
     async fn freeze_pinned(
         &mut self,
         next: &Config,
         stop: &mut StopSignals,
-    ) -> Result<Vec<Frozen>, UpgradeError> {
+    ) -> Result<Option<Vec<Frozen>>, UpgradeError> {
         let mut pools = self.config.pools.values().chain(next.pools.values());
         if !pools.any(|pool| pool.rules.mode == Mode::Pinned) {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         if self.predecessor.as_ref().is_some_and(Predecessor::is_alive) {
             return Err(UpgradeError::PredecessorDrains);
@@ -86,7 +95,7 @@ impl Server {
             is_pinned(listener, &pool, next)
         });
         others.into_iter().for_each(|it| it.thaw(Thaw::Resume));
-        Ok(pinned)
+        Ok(Some(pinned))
     }
 
     /// Returns the new process's id once it accepts clients.

@@ -19,7 +19,11 @@ pub const CHANNEL_VARIABLE: &str = "HRW_UPGRADE_LINK";
 const DETACHED: &str = "detached";
 
 /// The process that started this one, while it drains.
-pub struct Predecessor(UnixStream);
+pub struct Predecessor {
+    stream: UnixStream,
+    /// Whether this process has forked, so that the other cannot kill it on giving up.
+    has_forked: bool,
+}
 
 impl Predecessor {
     /// With `is_new`, this process has only just been started, and has one thread.
@@ -27,22 +31,28 @@ impl Predecessor {
         let Some(value) = std::env::var_os(CHANNEL_VARIABLE).filter(|it| !it.is_empty()) else {
             return Ok(None);
         };
-        if is_new && value != DETACHED && std::env::var_os("NOTIFY_SOCKET").is_some() {
+        let has_forked = is_new && value != DETACHED && std::env::var_os("NOTIFY_SOCKET").is_some();
+        if has_forked {
             detach()?;
         }
         let stream = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         stream.set_nonblocking(true)?;
-        Ok(Some(Self(stream)))
+        Ok(Some(Self { stream, has_forked }))
     }
 
     /// The first notice says that this process is ready. Each later one makes version 0.1.0 load the
     /// file, for the sake of its pinned connections. Returns whether the other process is still there.
     pub fn notify(&self) -> bool {
-        (&self.0).write_all(b"!").is_ok()
+        (&self.stream).write_all(b"!").is_ok()
+    }
+
+    /// Whether it has stopped waiting for this process to be ready, and serves on.
+    pub fn has_given_up(&self) -> bool {
+        self.has_forked && !self.is_alive()
     }
 
     pub fn is_alive(&self) -> bool {
-        is_open(&self.0)
+        is_open(&self.stream)
     }
 }
 

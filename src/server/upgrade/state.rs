@@ -2,7 +2,7 @@
 //! because it holds keys, values and clients' passwords.
 
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Read, Seek, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
 use std::os::fd::RawFd;
 use std::time::SystemTime;
 
@@ -14,6 +14,7 @@ use crate::pool::SavedPool;
 /// MessagePack with named fields follows it. A new field with a default needs no new version. Any
 /// other change does, and binaries of different versions then drain instead of handing over.
 const HEADER: &[u8] = b"hrw-proxy hand-over 1\n";
+const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct State<Connection> {
@@ -36,7 +37,7 @@ pub struct SavedPort {
 
 impl<Connection: Serialize> State<Connection> {
     pub fn write(&self) -> io::Result<File> {
-        let mut file = BufWriter::with_capacity(256 << 10, memory_file()?);
+        let mut file = BufWriter::with_capacity(BUFFER_BYTES, memory_file()?);
         file.write_all(HEADER)?;
         rmp_serde::encode::write_named(&mut file, self).map_err(io::Error::other)?;
         Ok(file.into_inner()?)
@@ -45,18 +46,18 @@ impl<Connection: Serialize> State<Connection> {
 
 impl<Connection: for<'a> Deserialize<'a>> State<Connection> {
     pub fn read(mut file: File) -> io::Result<Self> {
-        let mut bytes = Vec::new();
         file.rewind()?;
-        file.read_to_end(&mut bytes)?;
-        drop(file);
-        Self::decode(&bytes)
-    }
-
-    fn decode(bytes: &[u8]) -> io::Result<Self> {
+        let (mut file, mut header) = (
+            BufReader::with_capacity(BUFFER_BYTES, file),
+            [0; HEADER.len()],
+        );
         let invalid = |problem| io::Error::new(ErrorKind::InvalidData, problem);
-        let body = (bytes.strip_prefix(HEADER)).ok_or(invalid("it has another version"))?;
+        file.read_exact(&mut header)?;
+        if header != HEADER {
+            return Err(invalid("it has another version"));
+        }
         // The decoder's own message could quote a password.
-        rmp_serde::from_slice(body).map_err(|_| invalid("it is damaged"))
+        rmp_serde::from_read(file).map_err(|_| invalid("it is damaged"))
     }
 }
 

@@ -53,6 +53,28 @@ fn a_connection_whose_pool_is_pinned_only_in_the_new_file_is_closed_too() {
 }
 
 #[test]
+fn one_that_hangs_is_killed_and_the_paused_clients_go_on() {
+    let (backend, installed) = (Mock::named("a"), Installed::new());
+    let proxy = installed
+        .launch(Config::pinned().backend("a", backend.address))
+        .start();
+    let (mut held, _) = proxy.greeted("key");
+    installed.build_without_hand_over("exec sleep 15");
+    assert!(
+        proxy
+            .try_upgrade()
+            .unwrap_err()
+            .contains("not ready within")
+    );
+    held.expect_echo();
+    // The port closes only if no other process has it.
+    proxy.signal(Signal::TERM);
+    drop(held);
+    proxy.wait_for_exit();
+    assert!(try_connect(proxy.address).is_err());
+}
+
+#[test]
 fn it_is_not_started_without_a_name_that_only_the_old_process_still_knows() {
     let (backend, installed) = (Mock::named("a"), Installed::new());
     let records = [format!("host-record=a.test,{}", backend.address.ip())];

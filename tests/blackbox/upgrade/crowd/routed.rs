@@ -126,9 +126,10 @@ pub async fn storing(mut client: Client) {
     let (mut peer, key) = (client.connect().await, client.key());
     peer.call(format!("set {key} 0 0 1\r\n0\r\n"), "STORED\r\n")
         .await;
-    for count in (2_u64..).step_by(2) {
+    // Each round ends with a write that nothing acknowledges, which the next one must see.
+    for count in (1_u64..).step_by(2) {
         let requests =
-            format!("incr {key} 1 noreply\r\nincr {key} 1\r\nmg {key}:none v q\r\nmn\r\n");
+            format!("incr {key} 1\r\nmg {key}:none v q\r\nmn\r\nincr {key} 1 noreply\r\n");
         peer.call(requests, format!("{count}\r\nMN\r\n")).await;
         if !client.rest().await {
             return;
