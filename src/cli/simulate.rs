@@ -1,7 +1,10 @@
 //! `hrw-proxy simulate`.
 
 mod fleet;
+mod given;
 mod report;
+mod request_trace;
+mod requests;
 mod traffic;
 
 use std::io::{self, Write};
@@ -9,6 +12,8 @@ use std::io::{self, Write};
 use anyhow::ensure;
 use clap::value_parser;
 
+use self::fleet::Fleet;
+use self::given::Given;
 use self::report::{Format, Row};
 use super::offline::progress_bar;
 use crate::placement::{Epsilon, Mode, Overflow, Rules};
@@ -22,16 +27,39 @@ const SWEEP: [Epsilon; 5] = [
     Epsilon::Auto,
 ];
 
+/// The flags that have no effect on requests.
+const CONNECTION_FLAGS: [&str; 12] = [
+    "min-share",
+    "jitter",
+    "fail",
+    "join",
+    "slow-start",
+    "connections",
+    "live",
+    "pool-size",
+    "cache-share",
+    "objects",
+    "requests",
+    "warm-up",
+];
+
 const EXAMPLES: &str = "\
 Examples:
   hrw-proxy simulate --workload viral --writes 0.05
   hrw-proxy simulate --config config.toml --trace access.log --fail cache-a
-  hrw-proxy simulate --weights 1,3.1 --backends 20 --live 4000 --format svg > sweep.svg";
+  hrw-proxy simulate --weights 1,3.1 --backends 20 --live 4000 --format svg > sweep.svg
+  hrw-proxy simulate --key request --zipf 1.2 --writes 0.13
+  hrw-proxy simulate --key request --trace requests.txt --rate 20000";
 
 /// Predict misses, stale reads and peak load for each mode, overflow rule and epsilon
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
+    #[command(flatten)]
+    given: Given,
+    /// What is placed [default: as in the file, or connection]
+    #[arg(long, value_enum, value_name = "KIND")]
+    key: Option<Key>,
     /// What to print
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -47,6 +75,16 @@ pub struct Args {
     traffic: traffic::Args,
     #[command(flatten)]
     caches: Caches,
+    #[command(flatten)]
+    by_request: requests::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Key {
+    /// Each connection, by its key
+    Connection,
+    /// Each request, by its own cache key
+    Request,
 }
 
 #[derive(clap::Args)]
@@ -89,7 +127,46 @@ fn epsilon(text: &str) -> Result<Epsilon, &'static str> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (ranking, own_rules) = args.fleet.load()?;
+    let fleet = args.fleet.load()?;
+    let mut epsilons = args.epsilon.clone();
+    if epsilons.is_empty() {
+        let own = fleet.rules.epsilon;
+        epsilons.extend((!SWEEP.contains(&own)).then_some(own));
+        epsilons.extend(SWEEP);
+    }
+    let format = if args.json { Format::Json } else { args.format };
+    let mut out = io::stdout().lock();
+    if args.key.map_or(fleet.by_request, |key| key == Key::Request) {
+        args.given
+            .refuse(&CONNECTION_FLAGS, "when requests are placed; remove it")?;
+        ensure!(
+            !matches!(format, Format::Svg),
+            "there is no chart for requests: use --format table or json"
+        );
+        let mut sweep = requests::Sweep::new(&args.by_request, fleet, &epsilons);
+        sweep.run(
+            &args.by_request,
+            &args.traffic,
+            args.caches.writes,
+            &args.given,
+        )?;
+        sweep.write(matches!(format, Format::Json), &mut out)?;
+    } else {
+        args.given
+            .refuse(&requests::FLAGS, "without --key request")?;
+        sweep_connections(&args, fleet, &epsilons, format, &mut out)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn sweep_connections(
+    args: &Args,
+    fleet: Fleet,
+    epsilons: &[Epsilon],
+    format: Format,
+    out: &mut impl Write,
+) -> anyhow::Result<()> {
+    let (ranking, own_rules) = (fleet.ranking, fleet.rules);
     let trace = args.traffic.trace(args.fleet.pool.as_deref())?;
     let Caches {
         cache_share,
@@ -114,11 +191,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         ranking,
     };
 
-    let mut epsilons = args.epsilon;
-    if epsilons.is_empty() {
-        epsilons.extend((!SWEEP.contains(&own_rules.epsilon)).then_some(own_rules.epsilon));
-        epsilons.extend(SWEEP);
-    }
     let mut all_rules = vec![Rules::new(Mode::Pinned)];
     for overflow in [Overflow::HotFirst, Overflow::Classic] {
         all_rules.extend(epsilons.iter().map(|&epsilon| Rules {
@@ -139,8 +211,5 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let rows: Vec<Row> = all_rules.into_iter().map(replay).collect();
     progress.finish_and_clear();
 
-    let mut out = io::stdout().lock();
-    let format = if args.json { Format::Json } else { args.format };
-    format.write(&scenario, &trace, &rows, &mut out)?;
-    Ok(out.flush()?)
+    Ok(format.write(&scenario, &trace, &rows, out)?)
 }

@@ -17,6 +17,9 @@ const LEAST_HOT_COUNT: u32 = 8;
 /// Both are under 1, so that the load stays under the cap although it is only estimated.
 const START: f64 = 0.8;
 const HOLD: f64 = 0.4;
+/// Demand must also exceed the share by this many standard deviations, so that chance alone starts no
+/// copies in a balanced fleet, however quiet it is and however small epsilon is.
+const DEVIATIONS: f64 = 4.0;
 
 /// What to do with a read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,11 +85,12 @@ impl RequestCap {
     /// Lets older requests count for less. `now` is the time since any fixed moment.
     pub fn advance(&mut self, now: Duration) {
         self.now = now.max(self.now);
-        if self.now < self.halved_at + HALF_LIFE {
+        if self.now - self.halved_at < HALF_LIFE {
             return;
         }
         let times = (self.now - self.halved_at).div_duration_f64(HALF_LIFE) as u32;
-        self.halved_at += HALF_LIFE * times;
+        let past = (self.now - self.halved_at).as_nanos() % HALF_LIFE.as_nanos();
+        self.halved_at = self.now - Duration::from_nanos(past as u64);
         let factor = 0.5f64.powi(times.min(1000) as i32);
         self.asked *= factor;
         for backend in &mut self.backends {
@@ -113,7 +117,7 @@ impl RequestCap {
         let headroom = self.epsilon.headroom(share);
         if f64::from(count) < HOT_PART * share {
             Heat::Cold
-        } else if traffic.asked <= share + START * headroom {
+        } else if traffic.asked <= share + (START * headroom).max(DEVIATIONS * share.sqrt()) {
             Heat::Hot
         } else if traffic.sent <= share + HOLD * headroom {
             Heat::Keep

@@ -4,6 +4,8 @@ mod access_log;
 mod chart;
 mod meter;
 mod replay;
+mod request_model;
+mod request_workload;
 mod trace;
 mod workload;
 
@@ -11,6 +13,8 @@ pub use access_log::{AccessLog, AccessLogError};
 pub use chart::{Bar, chart};
 pub use meter::{Meter, Reading, Usage};
 pub use replay::{Change, Outcome, Scenario};
+pub use request_model::{CopyRules, Request, RequestModel, RequestOutcome, busiest};
+pub use request_workload::{Drawn, RequestWorkload, arrivals};
 pub use trace::{Event, Trace};
 pub use workload::Workload;
 

@@ -68,10 +68,10 @@ fn exponential(mean: f64, rng: &mut fastrand::Rng) -> u64 {
 }
 
 /// Running sums of `1 / rank^exponent`.
-struct Zipf(Vec<f64>);
+pub(super) struct Zipf(Vec<f64>);
 
 impl Zipf {
-    fn new(count: usize, exponent: f64) -> Self {
+    pub fn new(count: usize, exponent: f64) -> Self {
         let sums = (1..=count).scan(0.0, |sum, rank| {
             *sum += (rank as f64).powf(-exponent);
             Some(*sum)
@@ -79,7 +79,7 @@ impl Zipf {
         Self(sums.collect())
     }
 
-    fn sample(&self, rng: &mut fastrand::Rng) -> usize {
+    pub fn sample(&self, rng: &mut fastrand::Rng) -> usize {
         let last = self.0.len() - 1;
         let point = rng.f64() * self.0[last];
         self.0[..last].partition_point(|&sum| sum <= point)

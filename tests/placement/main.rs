@@ -13,4 +13,5 @@ mod movement;
 mod overflow;
 mod ranking;
 mod reconfiguring;
+mod request_cap;
 mod simulator;

@@ -1,6 +1,7 @@
 //! The simulated backends.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::value_parser;
@@ -44,17 +45,28 @@ pub struct Args {
     slow_start: f64,
 }
 
+const DEFAULT_MAX_STALE: Duration = Duration::from_millis(100);
+
+pub struct Fleet {
+    pub ranking: Ranking,
+    pub rules: Rules,
+    /// Whether the configuration routes the pool by request.
+    pub by_request: bool,
+    pub max_stale: Duration,
+}
+
 fn weight(text: &str) -> anyhow::Result<Weight> {
     Ok(Weight::new(text.trim().parse()?)?)
 }
 
 impl Args {
-    pub fn load(&self) -> anyhow::Result<(Ranking, Rules)> {
-        let (ranking, mut rules) = match &self.config {
+    pub fn load(&self) -> anyhow::Result<Fleet> {
+        let (ranking, mut rules, routing) = match &self.config {
             Some(path) => {
                 let config = Config::load(path)?;
                 let name = pool_name(path, &config, self.pool.as_deref())?;
-                whole_pool(path, &config, name).map(|pool| (pool.ranking, pool.rules))?
+                let pool = whole_pool(path, &config, name)?;
+                (pool.ranking, pool.rules, pool.routing)
             }
             None => {
                 let count = self
@@ -65,12 +77,18 @@ impl Args {
                 (
                     Ranking::new(members.collect(), Vec::new())?,
                     Rules::new(Mode::Bounded),
+                    None,
                 )
             }
         };
         rules.min_share = self.min_share.unwrap_or(rules.min_share);
         rules.jitter = self.jitter.unwrap_or(rules.jitter);
-        Ok((ranking, rules))
+        Ok(Fleet {
+            ranking,
+            rules,
+            by_request: routing.is_some_and(|routing| routing.by_request),
+            max_stale: DEFAULT_MAX_STALE,
+        })
     }
 
     pub fn change(&self, ranking: &Ranking, trace: &Trace) -> anyhow::Result<Option<Change>> {

@@ -17,6 +17,20 @@ pub enum Format {
     Svg,
 }
 
+pub fn epsilon_text(epsilon: Epsilon) -> String {
+    match epsilon {
+        Epsilon::Fixed(number) => number.to_string(),
+        Epsilon::Auto => "auto".to_owned(),
+    }
+}
+
+pub fn epsilon_json(epsilon: Epsilon) -> Value {
+    match epsilon {
+        Epsilon::Fixed(number) => json!(number),
+        Epsilon::Auto => json!(epsilon_text(epsilon)),
+    }
+}
+
 /// One replay. Pinned mode has no overflow rule and no epsilon.
 pub struct Row {
     mode: &'static str,
@@ -37,10 +51,7 @@ impl Row {
     }
 
     fn epsilon_text(&self) -> Option<String> {
-        self.epsilon.map(|epsilon| match epsilon {
-            Epsilon::Fixed(number) => number.to_string(),
-            Epsilon::Auto => "auto".to_owned(),
-        })
+        self.epsilon.map(epsilon_text)
     }
 
     fn cells(&self) -> String {
@@ -85,10 +96,7 @@ impl Row {
         json!({
             "mode": self.mode,
             "overflow": self.overflow,
-            "epsilon": match self.epsilon {
-                Some(Epsilon::Fixed(number)) => json!(number),
-                _ => json!(self.epsilon_text()),
-            },
+            "epsilon": self.epsilon.map(epsilon_json),
             "miss_ratio": reading.miss_ratio,
             "stale_ratio": reading.stale_ratio,
             "overflow_share": self.outcome.overflow_share,

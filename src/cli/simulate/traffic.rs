@@ -1,15 +1,15 @@
-//! The simulated connections: made up, or read from an access log.
+//! The simulated traffic: made up, or read from a file.
 
 use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::builder::RangedU64ValueParser;
 
 use super::between;
-use crate::simulate::{AccessLog, MAX_CONNECTIONS, Trace, Workload};
+use crate::simulate::{AccessLog, MAX_CONNECTIONS, RequestWorkload, Trace, Workload};
 
 const SYNTHETIC: [&str; 8] = [
     "workload",
@@ -39,9 +39,9 @@ enum Kind {
 #[command(next_help_heading = "Traffic")]
 #[group(skip)]
 pub struct Args {
-    /// Replay this access log of the proxy's, or - for standard input
+    /// Replay this access log of the proxy's, or - for standard input. With --key request, lines of `KEY`, `get KEY`, `set KEY` or `SECONDS get KEY`
     #[arg(long, value_name = "FILE", conflicts_with_all = SYNTHETIC)]
-    trace: Option<PathBuf>,
+    pub trace: Option<PathBuf>,
     /// Otherwise, the kind of traffic to make up
     #[arg(long, value_enum, value_name = "KIND", default_value_t)]
     workload: Kind,
@@ -51,13 +51,13 @@ pub struct Args {
     /// Connections open at once, on average
     #[arg(long, value_name = "N", default_value_t = 1500, value_parser = count())]
     live: usize,
-    /// Distinct keys
-    #[arg(long, value_name = "N", default_value_t = 4000, value_parser = count())]
-    keys: usize,
+    /// Distinct keys [default: 4000, or 1000000 with --key request]
+    #[arg(long, value_name = "N", value_parser = count())]
+    keys: Option<usize>,
     /// The exponent of the keys' popularity
     #[arg(long, value_name = "EXPONENT", value_parser = between(0.0, 10.0))]
     zipf: Option<f64>,
-    /// The part of clients that use one viral key
+    /// The part of clients, or of requests, that use one viral key
     #[arg(long, value_name = "PART", value_parser = between(0.0, 1.0))]
     viral_share: Option<f64>,
     /// Connections that a client opens and closes together, such as 6 or 20-100
@@ -81,6 +81,36 @@ fn pool_size(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
 }
 
 impl Args {
+    fn zipf(&self) -> f64 {
+        (self.zipf).unwrap_or(if self.workload == Kind::Uniform {
+            0.0
+        } else {
+            0.9
+        })
+    }
+
+    fn viral_share(&self) -> f64 {
+        (self.viral_share).unwrap_or(if self.workload == Kind::Viral {
+            0.25
+        } else {
+            0.0
+        })
+    }
+
+    pub fn requests(&self, write_share: f64) -> anyhow::Result<RequestWorkload> {
+        ensure!(
+            self.workload != Kind::Pools,
+            "--workload pools is about connections: for requests use uniform, zipf or viral"
+        );
+        Ok(RequestWorkload {
+            keys: self.keys.unwrap_or(1_000_000),
+            zipf: self.zipf(),
+            viral_share: self.viral_share(),
+            write_share,
+            seed: self.seed,
+        })
+    }
+
     pub fn trace(&self, pool: Option<&str>) -> anyhow::Result<Trace> {
         if let Some(path) = &self.trace {
             return read(path, pool).with_context(|| path.display().to_string());
@@ -89,13 +119,9 @@ impl Args {
         let workload = Workload {
             connections: self.connections,
             live: self.live,
-            keys: self.keys,
-            zipf: self
-                .zipf
-                .unwrap_or(if kind == Kind::Uniform { 0.0 } else { 0.9 }),
-            viral_share: self
-                .viral_share
-                .unwrap_or(if kind == Kind::Viral { 0.25 } else { 0.0 }),
+            keys: self.keys.unwrap_or(4000),
+            zipf: self.zipf(),
+            viral_share: self.viral_share(),
             pool: self
                 .pool_size
                 .clone()
