@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(long)]
     stay: bool,
     /// How long to measure
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u64).range(2..=3600))]
+    #[arg(long, value_name = "N", default_value_t = 12, value_parser = clap::value_parser!(u64).range(2..=3600))]
     seconds: u64,
     /// Where clients connect; a free port is used if this one is taken
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7400", value_parser = socket_address)]

@@ -70,9 +70,9 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_name = "E,...", value_parser = epsilon)]
     epsilon: Vec<Epsilon>,
     #[command(flatten)]
-    fleet: fleet::Args,
+    fleet: Box<fleet::Args>,
     #[command(flatten)]
-    traffic: traffic::Args,
+    traffic: Box<traffic::Args>,
     #[command(flatten)]
     caches: Caches,
     #[command(flatten)]

@@ -26,6 +26,7 @@ struct Item {
 struct Store {
     items: AHashMap<String, Arc<Item>>,
     written_bytes: usize,
+    reads: u64,
 }
 
 impl Store {
@@ -39,7 +40,7 @@ impl Store {
     /// Evicts everything at once, which is all that a demo needs to bound its memory.
     fn set(&mut self, key: &str, item: Item) {
         if self.written_bytes > MAX_STORED_BYTES {
-            *self = Self::default();
+            (self.items, self.written_bytes) = Default::default();
         }
         self.written_bytes += size_of::<Item>() + key.len() + item.value.len();
         self.items.insert(key.to_owned(), Arc::new(item));
@@ -51,13 +52,29 @@ fn unix_seconds() -> i64 {
     elapsed.as_secs().cast_signed()
 }
 
+pub struct Cache {
+    pub address: SocketAddr,
+    store: Arc<Mutex<Store>>,
+}
+
+impl Cache {
+    /// How many keys it has been asked for.
+    pub fn reads(&self) -> u64 {
+        self.store.lock().reads
+    }
+}
+
 /// Serves on a free loopback port for as long as the runtime lives.
-pub async fn start(name: &'static str) -> io::Result<SocketAddr> {
+pub async fn start(name: &'static str) -> io::Result<Cache> {
     let socket = TcpSocket::new_v4()?;
     socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
     let listener = socket.listen(1024)?;
     let address = listener.local_addr()?;
     let store = Arc::<Mutex<Store>>::default();
+    let cache = Cache {
+        address,
+        store: Arc::clone(&store),
+    };
     tokio::spawn(async move {
         loop {
             match listener.accept().await {
@@ -67,7 +84,7 @@ pub async fn start(name: &'static str) -> io::Result<SocketAddr> {
             }
         }
     });
-    Ok(address)
+    Ok(cache)
 }
 
 async fn serve(name: &str, store: Arc<Mutex<Store>>, stream: TcpStream) -> io::Result<()> {
@@ -87,6 +104,7 @@ async fn serve(name: &str, store: Arc<Mutex<Store>>, stream: TcpStream) -> io::R
             words.first() != Some(&"get") && words.pop_if(|word| *word == "noreply").is_some();
         let reply = match words[..] {
             ["get", ref keys @ ..] if !keys.is_empty() => {
+                store.lock().reads += keys.len() as u64;
                 for key in keys {
                     let item = store.lock().get(key);
                     if let Some(Item { flags, value, .. }) = item.as_deref() {

@@ -100,3 +100,38 @@ pub fn line(rows: &[Row]) -> String {
         .map(|((name, _), row)| format!("   {name} {:3}/{:3}", row.load, row.cap))
         .collect()
 }
+
+/// Each cache's requests over its share, without the cap and then with it.
+pub fn request_table(loads: [[f64; CACHES.len()]; 2]) -> String {
+    let mut text = format!("   cache  weight  {:29}with the cap", "without the cap");
+    for (index, (name, weight)) in CACHES.iter().enumerate() {
+        let [plain, capped] = loads.map(|loads| request_bar(loads[index]));
+        let _ = write!(text, "\n   {name} {weight:5}  {plain}  {capped}");
+    }
+    text
+}
+
+fn request_bar(load: f64) -> String {
+    // Four shares fill the bar, and the cap is 1.25 of them.
+    let (full, cap) = (20, 6);
+    let columns = ((load * 5.0).round() as usize).min(full);
+    let (within, excess) = (columns.min(cap), columns.saturating_sub(cap));
+    let parts = [
+        (ORDINARY, within),
+        (ROOM, cap - within),
+        (CAP, 1),
+        (EXCESS, excess),
+        ((" ", Style::new()), full - cap - excess),
+    ];
+    format!(
+        "{load:.2}x {}",
+        parts.map(|(ink, columns)| paint(ink, columns)).concat()
+    )
+}
+
+pub fn request_line([plain, capped]: [[f64; CACHES.len()]; 2]) -> String {
+    format!(
+        "   {} {:.2}x without the cap, {:.2}x with it",
+        CACHES[0].0, plain[0], capped[0]
+    )
+}

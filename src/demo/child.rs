@@ -12,7 +12,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use toml::{Table, toml};
 
-use super::{CACHES, Options};
+use super::CACHES;
+use super::cache::Cache;
 use crate::server::{self, Overrides, Source};
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(15);
@@ -53,8 +54,14 @@ pub fn run_child_proxy(config: &Table) -> anyhow::Result<()> {
 
 impl ChildProxy {
     /// Binds the ports here and passes them on, as systemd would, so nobody can take them in between.
-    pub fn start(options: &Options, caches: &[SocketAddr]) -> anyhow::Result<Self> {
-        let sockets = [bind(options.listen)?, bind(options.admin)?];
+    /// `key` is the listener's, and `pool` has options for its pool.
+    pub fn start(
+        [listen, admin]: [SocketAddr; 2],
+        caches: &[Cache],
+        key: &str,
+        pool: Table,
+    ) -> anyhow::Result<Self> {
+        let sockets = [bind(listen)?, bind(admin)?];
         let (address, admin) = (sockets[0].local_addr()?, sockets[1].local_addr()?);
         let mappings = sockets
             .into_iter()
@@ -66,7 +73,7 @@ impl ChildProxy {
         let program = std::env::current_exe().context("cannot find this program's own file")?;
         let process = Command::new(program)
             .args(["demo", "--child"])
-            .arg(config(address, admin, caches).to_string())
+            .arg(config(address, admin, caches, key, pool).to_string())
             .env("LISTEN_FDS", "2")
             .env_remove("LISTEN_PID")
             .env_remove("NOTIFY_SOCKET")
@@ -107,24 +114,31 @@ fn bind(wanted: SocketAddr) -> anyhow::Result<TcpListener> {
 }
 
 /// Placement keeps its defaults.
-fn config(address: SocketAddr, admin: SocketAddr, caches: &[SocketAddr]) -> Table {
-    let backends = (CACHES.into_iter().zip(caches)).map(|((name, weight), address)| {
+fn config(
+    address: SocketAddr,
+    admin: SocketAddr,
+    caches: &[Cache],
+    key: &str,
+    mut pool: Table,
+) -> Table {
+    let backends = (CACHES.into_iter().zip(caches)).map(|((name, weight), cache)| {
         toml! {
             name = name
             weight = weight
-            address = (address.to_string())
+            address = (cache.address.to_string())
         }
     });
-    toml! {
-        admin = { address = (admin.to_string()) }
-        listener = [{ address = (address.to_string()), pool = "demo" }]
-        process = { workers = 2 }
-        log = { level = "error" }
-
-        [pool.demo]
+    pool.extend(toml! {
         mode = "bounded"
         health = { probe = "memcached" }
         backends = (backends.collect::<Vec<_>>())
+    });
+    toml! {
+        admin = { address = (admin.to_string()) }
+        listener = [{ address = (address.to_string()), pool = "demo", key = key }]
+        process = { workers = 2 }
+        log = { level = "error" }
+        pool = { demo = pool }
     }
 }
 

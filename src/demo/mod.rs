@@ -3,6 +3,7 @@
 mod cache;
 mod chart;
 mod child;
+mod requests;
 mod screen;
 mod traffic;
 
@@ -10,14 +11,17 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::runtime::Builder;
 use tokio::time::{Instant, sleep};
 
 pub use child::run_child_proxy;
 
 use crate::placement::{Member, Ranking, Weight};
+use cache::Cache;
 use chart::Row;
 use child::ChildProxy;
+use requests::{Reads, Scene};
 use screen::Screen;
 use traffic::{ORDINARY_KEYS, Tally, Traffic, VIRAL_PERCENT};
 
@@ -61,14 +65,18 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     })
 }
 
+async fn start_caches() -> std::io::Result<Vec<Cache>> {
+    try_join_all(CACHES.map(|(name, _)| cache::start(name))).await
+}
+
 impl Demo {
     async fn start(options: &Options) -> anyhow::Result<Self> {
-        let (mut members, mut addresses) = (Vec::new(), Vec::new());
+        let mut members = Vec::new();
         for (name, weight) in CACHES {
             members.push(Member::new(name, Weight::new(weight)?));
-            addresses.push(cache::start(name).await?);
         }
-        let mut proxy = ChildProxy::start(options, &addresses)?;
+        let (ports, caches) = ([options.listen, options.admin], start_caches().await?);
+        let mut proxy = ChildProxy::start(ports, &caches, "header", toml::Table::new())?;
         // Under a low descriptor limit, leave some room for the user's own connections.
         let clients = MOST_CLIENTS.min(proxy.status().await?.max_connections * 3 / 4);
         anyhow::ensure!(
@@ -102,14 +110,52 @@ impl Demo {
         self.screen.say(chart::legend())?;
         self.screen
             .heading(format_args!("1. {}", self.title(false)))?;
-        self.watch(length * 3 / 8).await?;
+        self.watch(length / 4).await?;
 
         let before = self.traffic.tally();
         self.traffic.set_viral(true);
         self.screen
             .heading(format_args!("2. {}", self.title(true)))?;
-        let peak = self.watch(length * 5 / 8).await?;
-        self.report(peak, &before)
+        let peak = self.watch(length * 5 / 12).await?;
+        self.report(peak, &before)?;
+        self.compare_requests(length / 3).await
+    }
+
+    /// Sends the same kind of traffic through two more proxies at once, one of them without copies.
+    async fn compare_requests(&mut self, length: Duration) -> anyhow::Result<()> {
+        let (key, home) = (&self.traffic.viral_key, CACHES[0].0);
+        self.screen.heading(format_args!(
+            "3. {} clients keep their connections, and {key} has {VIRAL_PERCENT}% of requests",
+            requests::CLIENTS
+        ))?;
+        self.screen
+            .say("   Each request is routed by its own key. Bars are requests over fair share.")?;
+        let mut plain = Scene::start(false, key).await?;
+        let mut capped = Scene::start(true, key).await?;
+        let (end, first) = (Instant::now() + length, [plain.reads()?, capped.reads()?]);
+        let reads = loop {
+            sleep(FRAME).await;
+            let reads = [
+                plain.reads()?.since(first[0]),
+                capped.reads()?.since(first[1]),
+            ];
+            if Instant::now() >= end {
+                break reads;
+            }
+            let loads = reads.map(Reads::loads);
+            self.screen
+                .progress(&chart::request_table(loads), &chart::request_line(loads))?;
+        };
+        let loads = reads.map(Reads::loads);
+        self.screen.keep(&chart::request_table(loads))?;
+        let Reads { asked, served } = reads[1];
+        let spared = 100.0 * asked.saturating_sub(served.iter().sum()) as f64 / asked.max(1) as f64;
+        self.screen.heading("Measured, by the caches' own counts")?;
+        Ok(self.screen.say(format_args!(
+            "   Without the cap {home} served {:.2} times its share, and with it {:.2}.\n   \
+             The proxy answered {spared:.1}% of {asked} reads from a copy or a shared reply.",
+            loads[0][0], loads[1][0],
+        ))?)
     }
 
     fn title(&self, viral: bool) -> String {
@@ -128,10 +174,11 @@ impl Demo {
             let rows = self.sample().await?;
             peak = rows.first().map_or(peak, |home| peak.highest(home));
             if Instant::now() >= end {
-                self.screen.keep(&rows)?;
+                self.screen.keep(&chart::table(&rows))?;
                 return Ok(peak);
             }
-            self.screen.progress(&rows)?;
+            self.screen
+                .progress(&chart::table(&rows), &chart::line(&rows))?;
         }
     }
 
@@ -193,7 +240,7 @@ impl Demo {
             let end = Instant::now() + PHASE;
             while Instant::now() < end {
                 let rows = self.sample().await?;
-                self.screen.idle(&self.title(viral), &rows);
+                self.screen.idle(&self.title(viral), &chart::table(&rows));
                 sleep(FRAME * 3).await;
             }
             viral = !viral;

@@ -9,8 +9,6 @@ use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::Style;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::chart::{self, Row};
-
 const BOLD: Style = Style::new().bold();
 const LINE_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -45,27 +43,27 @@ impl Screen {
         self.say(format_args!("\n{BOLD}{text}{BOLD:#}"))
     }
 
-    /// Shows the current loads.
-    pub fn progress(&mut self, rows: &[Row]) -> io::Result<()> {
+    /// Shows the current loads, as `table` or else as `line`.
+    pub fn progress(&mut self, table: &str, line: &str) -> io::Result<()> {
         if !self.live.is_hidden() {
-            self.live.set_message(self.styled(chart::table(rows)));
+            self.live.set_message(self.styled(table));
         } else if self.last_line.elapsed() >= LINE_INTERVAL {
             self.last_line = Instant::now();
-            self.say(chart::line(rows))?;
+            self.say(line)?;
         }
         Ok(())
     }
 
     /// Replaces the live chart with one that stays on the screen.
-    pub fn keep(&mut self, rows: &[Row]) -> io::Result<()> {
+    pub fn keep(&mut self, table: &str) -> io::Result<()> {
         std::mem::replace(&mut self.live, live_region()).finish_and_clear();
         self.last_line = Instant::now();
-        self.say(chart::table(rows))
+        self.say(table)
     }
 
     /// Draws on a terminal only, since it may go on for days.
-    pub fn idle(&self, title: &str, rows: &[Row]) {
-        let text = format!(" \n{BOLD}Now: {title}{BOLD:#}\n{}", chart::table(rows));
+    pub fn idle(&self, title: &str, table: &str) {
+        let text = format!(" \n{BOLD}Now: {title}{BOLD:#}\n{table}");
         self.live.set_message(self.styled(text));
     }
 

@@ -84,10 +84,10 @@ impl Traffic {
     async fn client(self: Arc<Self>, mut rng: Rng) {
         sleep(Duration::from_millis(rng.u64(..MEAN_HOLD_MS))).await;
         loop {
-            let key = match self.viral.load(Relaxed) && rng.u32(..100) < VIRAL_PERCENT {
-                true => self.viral_key.clone(),
-                false => format!("page:{}", rng.u32(..ORDINARY_KEYS)),
-            };
+            let key = choose_key(
+                self.viral.load(Relaxed).then_some(&self.viral_key),
+                &mut rng,
+            );
             let mean_ms = self.mean_hold_ms.load(Relaxed);
             let hold = Duration::from_millis(rng.u64(mean_ms / 2..mean_ms * 3 / 2));
             if let Err(error) = self.run_connection(&key, hold).await {
@@ -105,7 +105,8 @@ impl Traffic {
 
     async fn run_connection(&self, key: &str, hold: Duration) -> anyhow::Result<()> {
         let mut stream = BufReader::new(TcpStream::connect(self.proxy).await?);
-        let reached = read_through(&mut stream, key).await?;
+        let reached = greet(&mut stream, key).await?;
+        read_through(&mut stream, key).await?;
         let home = (self.ranking.home(KeyHash::of(key.as_bytes()))).context("no home")?;
         let viral = key == self.viral_key;
         {
@@ -129,15 +130,29 @@ impl Traffic {
     }
 }
 
-/// Gets the key's item, stores it on a miss, and returns the index of the cache that answered.
-async fn read_through(stream: &mut BufReader<TcpStream>, key: &str) -> anyhow::Result<usize> {
+pub fn choose_key(viral_key: Option<&str>, rng: &mut Rng) -> String {
+    match viral_key {
+        Some(key) if rng.u32(..100) < VIRAL_PERCENT => key.to_owned(),
+        _ => format!("page:{}", rng.u32(..ORDINARY_KEYS)),
+    }
+}
+
+/// Sends the connection's key, and returns the index of the cache that answers.
+async fn greet(stream: &mut BufReader<TcpStream>, key: &str) -> anyhow::Result<usize> {
     let mut request = Vec::new();
     header::write(key.as_bytes(), LengthBytes::Two, &mut request);
-    request.extend(format!("version\r\nget {key}\r\n").as_bytes());
+    request.extend(b"version\r\n");
     stream.write_all(&request).await?;
     let version = line(stream).await?;
     let reached = CACHES.iter().position(|(name, _)| version.ends_with(name));
+    reached.with_context(|| format!("{version:?} instead of a version"))
+}
 
+/// Gets the key's item, and stores it on a miss.
+pub async fn read_through(stream: &mut BufReader<TcpStream>, key: &str) -> anyhow::Result<()> {
+    stream
+        .write_all(format!("get {key}\r\n").as_bytes())
+        .await?;
     let value = format!("the content of {key}");
     let expected: &[&str] = if line(stream).await? == "END" {
         let request = format!("set {key} 0 0 {}\r\n{value}\r\n", value.len());
@@ -150,7 +165,7 @@ async fn read_through(stream: &mut BufReader<TcpStream>, key: &str) -> anyhow::R
         let reply = line(stream).await?;
         ensure!(reply == *expected, "{reply:?} instead of {expected:?}");
     }
-    reached.with_context(|| format!("{version:?} instead of a version"))
+    Ok(())
 }
 
 async fn line(stream: &mut BufReader<TcpStream>) -> anyhow::Result<String> {

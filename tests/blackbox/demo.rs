@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use crate::rig::*;
 
 fn demo() -> Launch {
-    Launch::args("demo --seconds 3 --listen $LISTEN --admin $ADMIN".split(' '))
+    Launch::args("demo --seconds 4 --listen $LISTEN --admin $ADMIN".split(' '))
 }
 
 /// The number that follows `words`.
@@ -38,6 +38,10 @@ fn measures_and_ends_with_few_descriptors_and_its_ports_taken() {
     );
     assert!(figure(&output, "spread over ") > 1.0, "{output}");
     assert_eq!(figure(&output, "in all, "), 0.0);
+    assert!(
+        figure(&output, "and with it ") < figure(&output, "cache-a served "),
+        "{output}"
+    );
 }
 
 #[test]
