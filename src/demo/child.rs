@@ -136,7 +136,7 @@ fn config(
     toml! {
         admin = { address = (admin.to_string()) }
         listener = [{ address = (address.to_string()), pool = "demo", key = key }]
-        process = { workers = 2 }
+        process = { workers = 1 }
         log = { level = "error" }
         pool = { demo = pool }
     }

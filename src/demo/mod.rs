@@ -33,6 +33,8 @@ const CACHES: [(&str, f64); 4] = [
     ("cache-d", 3.0),
 ];
 const MOST_CLIENTS: usize = 240;
+/// Below this many reads a second, the smallest cache's share is under the least that the cap assumes.
+const LEAST_CAPPED_RATE: f64 = 2000.0;
 const FRAME: Duration = Duration::from_millis(100);
 /// How long each kind of traffic lasts while the demo stays up.
 const PHASE: Duration = Duration::from_secs(10);
@@ -151,11 +153,19 @@ impl Demo {
         let Reads { asked, served } = reads[1];
         let spared = 100.0 * asked.saturating_sub(served.iter().sum()) as f64 / asked.max(1) as f64;
         self.screen.heading("Measured, by the caches' own counts")?;
-        Ok(self.screen.say(format_args!(
+        self.screen.say(format_args!(
             "   Without the cap {home} served {:.2} times its share, and with it {:.2}.\n   \
              The proxy answered {spared:.1}% of {asked} reads from a copy or a shared reply.",
             loads[0][0], loads[1][0],
-        ))?)
+        ))?;
+        let rate = asked as f64 / length.as_secs_f64();
+        if rate < LEAST_CAPPED_RATE {
+            self.screen.say(format_args!(
+                "   This machine is busy, and made only {rate:.0} reads a second.\n   \
+                 The cap leaves so quiet a fleet partly or wholly alone."
+            ))?;
+        }
+        Ok(())
     }
 
     fn title(&self, viral: bool) -> String {

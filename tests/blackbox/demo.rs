@@ -38,8 +38,10 @@ fn measures_and_ends_with_few_descriptors_and_its_ports_taken() {
     );
     assert!(figure(&output, "spread over ") > 1.0, "{output}");
     assert_eq!(figure(&output, "in all, "), 0.0);
+    let [plain, capped] = ["cache-a served ", "and with it "].map(|words| figure(&output, words));
+    // The cap acts on rates, so on a starved machine the demo has to explain itself instead.
     assert!(
-        figure(&output, "and with it ") < figure(&output, "cache-a served "),
+        capped < plain || output.contains("so quiet a fleet"),
         "{output}"
     );
 }

@@ -8,7 +8,7 @@ use clap::value_parser;
 
 use super::between;
 use crate::cli::offline::{pool_name, whole_pool};
-use crate::config::{Config, MAX_BACKENDS};
+use crate::config::{Config, DEFAULT_MAX_STALE, MAX_BACKENDS};
 use crate::placement::{Member, Mode, Ranking, Rules, Weight};
 use crate::simulate::{Change, Trace};
 
@@ -44,8 +44,6 @@ pub struct Args {
     #[arg(long, value_name = "PART", default_value_t = 0.1, requires = "join", value_parser = between(0.0, 1.0))]
     slow_start: f64,
 }
-
-const DEFAULT_MAX_STALE: Duration = Duration::from_millis(100);
 
 pub struct Fleet {
     pub ranking: Ranking,
@@ -87,7 +85,7 @@ impl Args {
             ranking,
             rules,
             by_request: routing.is_some_and(|routing| routing.by_request),
-            max_stale: DEFAULT_MAX_STALE,
+            max_stale: routing.map_or(DEFAULT_MAX_STALE, |routing| routing.max_stale()),
         })
     }
 

@@ -4,6 +4,7 @@ mod changes;
 mod clients;
 mod differential;
 mod faults;
+mod hot;
 
 use crate::rig::{Cache, Config, Homes, MemcachedClient, Proxy, RedisClient, connect};
 

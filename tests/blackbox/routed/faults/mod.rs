@@ -16,9 +16,9 @@ mod limits;
 mod links;
 mod logins;
 mod outages;
-mod protocol;
+pub(super) mod protocol;
 mod records;
-mod site;
+pub(super) mod site;
 mod volume;
 
 use protocol::{BOTH, Calls, Protocol, Protocol::*, resp};
