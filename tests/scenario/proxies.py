@@ -104,6 +104,7 @@ class HrwProxy(Proxy):
     def drain(self, fleet, name):
         if self.mode == "bounded":
             self.change(fleet, draining=name)
+            wait_until(f"{name} is covered", lambda: self.backend(name)["covered"])
 
     def undrain(self, fleet, name):
         wait_until(f"{name} is up", lambda: self.backend(name)["up"])

@@ -5,8 +5,14 @@ import time
 
 from servers import Cache
 
+IN_FLIGHT_SECONDS = 1
 RESTART_SECONDS = 1
 FROZEN_SECONDS = 12
+
+
+def retire(cache):
+    time.sleep(IN_FLIGHT_SECONDS)
+    cache.stop()
 
 
 class Operator:
@@ -45,16 +51,16 @@ class Operator:
     def remove_a_node(self):
         others = {name: cache for name, cache in self.fleet.items() if name != "d"}
         self.change_to(others, cleans_after=False)
-        self.previous["d"].stop()
+        retire(self.previous["d"])
 
     def replace_a_node(self):
         self.change_to({**self.fleet, "c": self.new_cache()}, cleans_after=False)
-        self.previous["c"].stop()
+        retire(self.previous["c"])
 
     def rolling_restart(self):
         for name, cache in self.fleet.items():
             self.proxy.drain(self.fleet, name)
-            cache.stop()
+            retire(cache)
             time.sleep(RESTART_SECONDS)
             cache.start()
             self.proxy.undrain(self.fleet, name)
