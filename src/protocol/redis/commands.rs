@@ -42,6 +42,7 @@ pub struct Command {
     /// Negative for "at least".
     arity: i64,
     has_subcommands: bool,
+    is_subcommand: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,12 +184,13 @@ impl Command {
             is_read_only: has("readonly") && !has("write"),
             arity: arity.parse().ok()?,
             has_subcommands: false,
+            is_subcommand: name.contains('|'),
         })
     }
 
     pub fn find(args: Args<'_>) -> Result<&'static Self, Unknown> {
         let command = named(&[args.get(0)])
-            .filter(|_| !args.get(0).contains(&b'|'))
+            .filter(|command| !command.is_subcommand)
             .ok_or(Unknown::Command)?;
         match command.has_subcommands && args.len() > 1 {
             true => named(&[args.get(0), b"|", args.get(1)]).ok_or(Unknown::Subcommand(command)),
@@ -202,6 +204,7 @@ impl Command {
     }
 }
 
+#[inline]
 fn named(pieces: &[&[u8]]) -> Option<&'static Command> {
     let (mut name, mut length) = ([0; MAX_NAME_BYTES], 0);
     for piece in pieces {

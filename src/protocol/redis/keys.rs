@@ -84,6 +84,9 @@ impl Keys {
 
     /// Arguments that the server will refuse name no key.
     pub fn spread(&self, args: Args<'_>) -> Spread {
+        if let Some(key) = self.fixed(args) {
+            return Spread::One(hash_of(key));
+        }
         let mut spread = Spread::None;
         self.find(args, |found| {
             spread = spread.and(match found {
@@ -94,8 +97,22 @@ impl Keys {
         spread
     }
 
+    /// The key of a command that always has one, in the same place, as most do.
+    #[inline]
+    fn fixed<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        match self.0[..] {
+            [Spec::Range { first, last, .. }] if last == first as isize && first < args.len() => {
+                Some(args.get(first))
+            }
+            _ => None,
+        }
+    }
+
     /// The command's key, if it reads or writes exactly one.
     pub fn only<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
+        if let key @ Some(_) = self.fixed(args) {
+            return key;
+        }
         let (mut count, mut only) = (0, None);
         self.find(args, |found| {
             count += 1;
@@ -107,6 +124,9 @@ impl Keys {
     }
 
     pub fn for_each<'a>(&self, args: Args<'a>, mut visit: impl FnMut(&'a [u8])) {
+        if let Some(key) = self.fixed(args) {
+            return visit(key);
+        }
         self.find(args, |found| {
             if let Found::Key(key) = found {
                 visit(key);

@@ -212,6 +212,7 @@ impl Framer {
 }
 
 /// The length of an argument's header, and of its value.
+#[inline]
 fn bulk_header(input: &[u8]) -> Result<(usize, usize), Frame<'static>> {
     match (input.first(), resp::header(input)) {
         (_, Header::Incomplete) => Err(Frame::Incomplete),

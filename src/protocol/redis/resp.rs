@@ -32,7 +32,21 @@ pub enum Header {
     Whole { number: i64, length: usize },
 }
 
+#[inline]
 pub fn header(bytes: &[u8]) -> Header {
+    let digit = |byte: u8| i64::from(byte - b'0');
+    // Nearly every count and length has one or two digits.
+    let (number, length) = match *bytes {
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] if bytes[0] != b'\r' => (digit(ones), 4),
+        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] if bytes[0] != b'\r' => {
+            (10 * digit(tens) + digit(ones), 5)
+        }
+        _ => return any_header(bytes),
+    };
+    Header::Whole { number, length }
+}
+
+fn any_header(bytes: &[u8]) -> Header {
     let line = &bytes[..bytes.len().min(MAX_HEADER_BYTES)];
     let Some(end) = line.iter().position(|&byte| byte == b'\r') else {
         return match line.len() {

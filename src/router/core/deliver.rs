@@ -136,6 +136,13 @@ impl Core {
                 }
             }
         }
-        self.touch(id);
+        match self
+            .receiving
+            .as_mut()
+            .map(|latest| std::mem::replace(latest, id))
+        {
+            Some(earlier) if earlier == id => {}
+            earlier => self.touch(earlier.unwrap_or(id)),
+        }
     }
 }

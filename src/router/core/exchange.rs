@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use slotmap::Key;
+
 use super::budget::ALLOWANCE_BYTES;
 use super::client::millis;
 use super::deliver::Arrival;
 use super::link::{Recipient, Role};
-use super::{Action, Core, Fault, LinkId};
+use super::{Action, ClientId, Core, Fault, LinkId};
 use crate::net::Closed;
 use crate::protocol::{Cause, Failure, Piece, Verdict};
 
@@ -56,10 +58,20 @@ impl Core {
     /// Returns whether the bytes show that the backend is serving.
     pub fn link_received(&mut self, id: LinkId, bytes: &[u8], now: Duration) -> bool {
         self.common.now = now;
+        self.receiving = Some(ClientId::null());
+        let serves = self.read_replies(id, bytes);
+        self.receiving
+            .take()
+            .into_iter()
+            .for_each(|client| self.touch(client));
+        serves
+    }
+
+    fn read_replies(&mut self, id: LinkId, bytes: &[u8]) -> bool {
         let Some((link, _)) = self.links.get(id) else {
             return false;
         };
-        link.last_active_ms = millis(now);
+        link.last_active_ms = millis(self.common.now);
         let mut joined = std::mem::take(&mut link.unread);
         let mut input = bytes;
         if !joined.is_empty() {
@@ -179,10 +191,7 @@ impl Core {
             .backend
             .filter(|_| is_timed && waiter.recipient != Recipient::Opening)
         {
-            let took = self
-                .common
-                .now
-                .saturating_sub(Duration::from_micros(waiter.since_us));
+            let took = self.common.now.saturating_sub(waiter.since);
             self.common.meter.replied(backend, took);
         }
         let kept = std::mem::take(&mut link.reply);

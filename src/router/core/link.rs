@@ -46,7 +46,7 @@ pub enum Recipient {
 pub struct Waiter {
     pub recipient: Recipient,
     pub request_bytes: u32,
-    pub since_us: u64,
+    pub since: Duration,
     /// If it is a read, what its reply holds.
     pub found: Option<Found>,
     /// The identical reads that are to be sent when this one is over.
@@ -58,14 +58,14 @@ impl Waiter {
         Self {
             recipient,
             request_bytes: 0,
-            since_us: now.as_micros() as u64,
+            since: now,
             found: None,
             followed_by: None,
         }
     }
 
     pub fn since_ms(&self) -> u64 {
-        self.since_us / 1000
+        millis(self.since)
     }
 }
 

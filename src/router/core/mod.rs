@@ -57,6 +57,9 @@ pub struct Core {
     clients: SlotMap<ClientId, Client>,
     /// The clients that may have a request to send.
     ready: Vec<ClientId>,
+    /// While a link's bytes are read, the client that got the latest reply. A pipeline's replies come in a
+    /// row, and it is touched once after them.
+    receiving: Option<ClientId>,
     links: Links,
     sharing: Sharing,
     workspace: Workspace,
@@ -86,6 +89,7 @@ impl Core {
         Self {
             clients: SlotMap::default(),
             ready: Vec::new(),
+            receiving: None,
             links: Links::default(),
             sharing: Sharing::default(),
             workspace: Workspace::default(),

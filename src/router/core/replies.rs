@@ -69,9 +69,9 @@ impl Replies {
 
     /// Records what the slots from the `first` on read.
     pub fn mark_reads(&mut self, first: usize, reads: u64) {
-        self.slots
-            .range_mut(first..)
-            .for_each(|slot| slot.reads = reads);
+        for index in first..self.slots.len() {
+            self.slots[index].reads = reads;
+        }
     }
 
     /// Whether a slot that is still empty may be reading any of these.
