@@ -72,13 +72,14 @@ fn clients_that_never_read_lose_their_answers_instead_of_keeping_memory() {
     let stall = |_| ask_and_stall(&proxy, "/metrics");
     let mut stalled: Vec<_> = (0..4).map(stall).collect();
     let before = proxy.resident_bytes();
-    stalled.extend((0..6).map(stall));
+    // Enough that the allocator's own ups and downs, of several documents, are small beside them.
+    stalled.extend((0..16).map(stall));
     let growth = proxy.resident_bytes().saturating_sub(before);
 
     let announced = expect_one_cut_short(stalled);
     assert!(
-        growth < announced * 3,
-        "{growth} bytes for 6 of {announced}"
+        growth < announced * 8,
+        "{growth} bytes for 16 of {announced}"
     );
 }
 
