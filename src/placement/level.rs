@@ -1,12 +1,16 @@
 //! One level of a ranking: the tiers, or the members of one tier.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::score::{Draw, Folded};
 use super::{KeyHash, Weight};
 
 /// Entrants that share one floor. They are sorted by weight, so the first one's suits them all.
 const BLOCK: usize = 32;
+/// With more entrants, or more weights, a scan with floors is quicker than going weight by weight.
+const FEW_ENTRANTS: usize = 128;
+const FEW_WEIGHTS: usize = 4;
 
 /// An entrant's result for one key.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +28,12 @@ impl Scored {
             .total_cmp(&self.score)
             .then(self.name_order.cmp(&other.name_order))
     }
+
+    fn or_better(self, other: Option<Self>) -> Self {
+        other
+            .filter(|other| other.order(&self).is_lt())
+            .unwrap_or(self)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -33,11 +43,23 @@ struct Entrant {
     index: usize,
 }
 
+impl Entrant {
+    fn scored(&self, draw: Draw) -> Scored {
+        Scored {
+            score: draw.score(self.weight),
+            name_order: self.name_order,
+            index: self.index,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Level {
     /// Parallel to `entrants`, and apart from them so that a scan reads eight bytes a backend.
     names: Vec<Folded>,
     entrants: Vec<Entrant>,
+    /// The entrants of each weight, if there are few of both. Otherwise it is empty.
+    equals: Vec<Range<usize>>,
     total_weight: f64,
 }
 
@@ -60,9 +82,21 @@ impl Level {
         sorted.sort_by(|(_, a), (_, b)| b.weight.total_cmp(&a.weight));
         let (names, entrants): (_, Vec<_>) = sorted.into_iter().unzip();
         let total_weight = entrants.iter().map(|entrant| entrant.weight).sum();
+        let mut end = 0;
+        let range = |equals: &[Entrant]| {
+            end += equals.len();
+            end - equals.len()..end
+        };
+        let mut equals: Vec<_> = (entrants.chunk_by(|a, b| a.weight == b.weight))
+            .map(range)
+            .collect();
+        if entrants.len() > FEW_ENTRANTS || equals.len() > FEW_WEIGHTS {
+            equals = Vec::new();
+        }
         Self {
             names,
             entrants,
+            equals,
             total_weight,
         }
     }
@@ -84,20 +118,40 @@ impl Level {
             .map(|(index, weight)| (index, weight / self.total_weight))
     }
 
+    #[inline]
     pub fn winner(&self, key: KeyHash) -> Option<usize> {
-        if let [only] = &self.entrants[..] {
-            return Some(only.index);
+        match &self.entrants[..] {
+            [only] => Some(only.index),
+            _ => (self.clear_winner(Folded::key(key))).or_else(|| self.scanned_winner(key)),
         }
+    }
+
+    /// Scores only the best of each weight. `None` leaves the key to a scan.
+    fn clear_winner(&self, key: Folded) -> Option<usize> {
+        let best_of = |equals: &Range<usize>| {
+            let draws = self.names[equals.clone()].iter();
+            Some(equals.start + Draw::clear_best(draws.map(|&name| key.draw(name)))?)
+        };
+        if let [all] = &self.equals[..] {
+            return Some(self.entrants[best_of(all)?].index);
+        }
+        let mut winner: Option<Scored> = None;
+        for equals in &self.equals {
+            let place = best_of(equals)?;
+            let scored = self.entrants[place].scored(key.draw(self.names[place]));
+            winner = Some(scored.or_better(winner));
+        }
+        winner.map(|winner| winner.index)
+    }
+
+    fn scanned_winner(&self, key: KeyHash) -> Option<usize> {
         let mut best: Option<Scored> = None;
         self.scan(
             key,
             |_| true,
             |scored| {
-                let leader = best
-                    .filter(|best| best.order(&scored).is_lt())
-                    .unwrap_or(scored);
-                best = Some(leader);
-                leader.score
+                let leader = scored.or_better(best);
+                best.insert(leader).score
             },
         );
         best.map(|best| best.index)
@@ -154,18 +208,7 @@ impl Level {
             for (&name, entrant) in names.iter().zip(entrants) {
                 let draw = key.draw(name);
                 if draw >= floor && accept(entrant.index) {
-                    let Entrant {
-                        weight,
-                        name_order,
-                        index,
-                    } = *entrant;
-                    let score = draw.score(weight);
-                    inverse_score = offer(Scored {
-                        score,
-                        name_order,
-                        index,
-                    })
-                    .recip();
+                    inverse_score = offer(entrant.scored(draw)).recip();
                     floor = Draw::floor(heaviest, inverse_score);
                 }
             }

@@ -109,6 +109,7 @@ impl Ranking {
     }
 
     /// The key's highest-ranked member, unless there are none. Does not allocate.
+    #[inline]
     pub fn home(&self, key: KeyHash) -> Option<usize> {
         self.groups[self.top.winner(key)?].winner(key)
     }

@@ -64,6 +64,19 @@ impl Draw {
         -weight / unit.ln()
     }
 
+    /// The place of the draw that scores highest at equal weights, unless another comes so close that
+    /// only their scores can tell. It takes no logarithm, and no branch that depends on the key.
+    #[inline]
+    pub fn clear_best(draws: impl Iterator<Item = Self>) -> Option<usize> {
+        const STEP: u64 = 1 << 33;
+        let (mut best, mut second) = (0, 0);
+        for (draw, place) in draws.zip(0..) {
+            let marked = (draw.0 & !(STEP - 1)) | place;
+            (best, second) = (best.max(marked), second.max(best.min(marked)));
+        }
+        (best - second >= 3 * STEP).then_some((best % STEP) as usize)
+    }
+
     /// Any lower draw, at `weight` or less, scores below the score whose inverse is given.
     ///
     /// As `-ln(u) >= 1 - u`, reaching `score` takes `u >= 1 - weight / score`. The floor is two steps
@@ -73,5 +86,21 @@ impl Draw {
         const STEPS: f64 = (1u64 << 31) as f64;
         let steps = (STEPS - 2.0 - weight * inverse_score * STEPS) as u32;
         Self(u64::from(steps) << 33)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn draws_that_only_their_scores_can_tell_apart_have_no_clear_best() {
+        let best = |draws: [u64; 3]| Draw::clear_best(draws.map(Draw).into_iter());
+        let (high, step) = (u64::MAX / 3, 1 << 33);
+        assert_eq!(best([5, high, high - 4 * step]), Some(1));
+        for gap in [0, 1, step, 2 * step] {
+            assert_eq!(best([5, high, high - gap]), None);
+            assert_eq!(best([high - gap, 5, high]), None);
+        }
     }
 }
