@@ -71,6 +71,7 @@ impl Conversation {
     }
 
     /// Appends `request` to the link's unsent bytes.
+    #[inline]
     pub fn write(&mut self, request: Request<'_>, out: &mut Vec<u8>) {
         match (self, request) {
             (Self::Redis(replies), Request::Redis { bytes, commands }) => {
@@ -90,6 +91,7 @@ impl Conversation {
         }
     }
 
+    #[inline]
     pub fn read(&mut self, input: &[u8]) -> Result<Piece, Malformed> {
         match self {
             Self::Redis(replies) => replies.read(input),
@@ -121,6 +123,7 @@ impl Conversation {
         self.write(Request::redis(redis::RECHECK), out);
     }
 
+    #[inline]
     pub fn judge(&self, reply: &[u8]) -> Verdict {
         match self {
             Self::Redis(_) => redis::judge(reply),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cause, Failure, Found, Join, KeyRead, Layout, Request};
+use super::{CacheKey, Cause, Failure, Found, Join, KeyRead, Layout, Request};
 use crate::placement::KeyHash;
 
 /// The state of a backend connection that changes what a request does. Only clients with equal
@@ -115,9 +115,9 @@ pub trait Dispatcher {
     fn unwatch(&mut self, request: Request<'_>);
 
     /// Says that what is sent to `backend` next reads this key.
-    fn will_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead;
+    fn will_read(&mut self, backend: usize, key: CacheKey<'_>) -> KeyRead;
     /// Says that it may change this key. It may call [`fail_sends`](Self::fail_sends).
-    fn will_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope);
+    fn will_write(&mut self, backend: usize, key: CacheKey<'_>, scope: Scope);
     /// Says that what is sent next may change every key.
     fn will_flush(&mut self);
     /// Like `send`, and counts hits and misses. With `shared`, the request reads only that key, has no

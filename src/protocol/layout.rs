@@ -64,6 +64,7 @@ impl Layout {
     }
 
     /// The key's first backend that is not skipped, or its first of all if every one is.
+    #[inline]
     pub fn home(&self, key: KeyHash) -> usize {
         let first = self.ranking.home(key).unwrap_or(0);
         match self.is_skipped(first) {
@@ -83,6 +84,7 @@ impl Layout {
     }
 
     /// The key's first backend that is not skipped, and those above it.
+    #[cold]
     fn fail_over(&self, key: KeyHash) -> Option<(usize, Vec<usize>)> {
         let mut order: Vec<_> = self.ranking.rank(key).iter().map(|it| it.index).collect();
         let place = order.iter().position(|&index| !self.is_skipped(index))?;

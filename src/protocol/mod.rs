@@ -5,6 +5,7 @@
 //! A [`Conversation`] is a backend's side, and finds each request's reply.
 
 mod bytes;
+mod cache_key;
 mod conversation;
 mod dispatch;
 mod failure;
@@ -19,6 +20,7 @@ mod session;
 mod tests;
 
 pub use bytes::ByteQueue;
+pub use cache_key::{CacheKey, hash_of, routing_key};
 pub use conversation::{Conversation, Malformed, Piece, Request, Verdict};
 pub use dispatch::{Alone, Answer, Dispatcher, Identity, Outcome, Scope, Step};
 use failure::USE_TCP;
@@ -34,19 +36,4 @@ pub use session::{Join, Preface, Session, Workspace};
 pub enum Protocol {
     Redis,
     Memcached,
-}
-
-/// The part of a cache key that decides its home: what is between the first `{` and the next `}`, or
-/// the whole key if that is nothing.
-pub fn routing_key(cache_key: &[u8]) -> &[u8] {
-    let tag = memchr::memchr(b'{', cache_key).and_then(|open| {
-        let rest = &cache_key[open + 1..];
-        Some(&rest[..memchr::memchr(b'}', rest)?])
-    });
-    tag.filter(|tag| !tag.is_empty()).unwrap_or(cache_key)
-}
-
-/// What places a cache key.
-pub fn hash_of(cache_key: &[u8]) -> crate::placement::KeyHash {
-    crate::placement::KeyHash::of(routing_key(cache_key))
 }

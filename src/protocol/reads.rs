@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::{Request, memcached, redis};
 use crate::placement::{Heat, KeyHash};
 
@@ -47,6 +49,18 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// Equal for identical reads of `key`. A collision only keeps a read from being shared.
+    #[inline]
+    pub fn hash_with(self, seed: u64, key: KeyRead) -> u64 {
+        let own = match self {
+            Self::Memcached(memcached::Request::Key(verb, _)) => {
+                key.key.get() ^ u64::from(verb == memcached::Verb::Get)
+            }
+            _ => xxh3_64(self.bytes()[0]),
+        };
+        own ^ seed
+    }
+
     /// It must have no data, and no read has.
     pub fn keep(self) -> KeptRead {
         KeptRead {
@@ -77,6 +91,7 @@ impl KeptRead {
 
 impl Found {
     /// The hits and the misses in a whole reply. An error has neither.
+    #[inline]
     pub fn count(self, protocol: super::Protocol, reply: &[u8]) -> [u64; 2] {
         match protocol {
             super::Protocol::Redis => redis::count_found(self, reply),

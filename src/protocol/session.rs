@@ -73,6 +73,7 @@ impl Session {
     }
 
     /// Deals with the front of `input`, which begins where the last [`Step::Took`] ended.
+    #[inline]
     pub fn step(&mut self, input: &[u8], space: &mut Workspace, to: &mut impl Dispatcher) -> Step {
         match self {
             Self::Redis(session) => session.step(input, &mut space.redis, to),
@@ -81,6 +82,7 @@ impl Session {
     }
 
     /// Appends the client's reply to `out`. Replies are joined in the order of their requests.
+    #[inline]
     pub fn join(&mut self, join: &Join, parts: &[Outcome<'_>], out: &mut Vec<u8>) {
         match (self, join, parts) {
             (_, Join::Pass, [Ok(reply)]) => out.extend_from_slice(reply),

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,9 @@ const PAUSE: Duration = Duration::from_millis(1);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 64 << 10;
 
+/// All cores count time from one moment, since they share copies that expire.
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+
 /// One worker's routers. Each lasts while it has a client or a link.
 pub struct Routers {
     worker: usize,
@@ -37,7 +40,6 @@ pub(super) struct Router {
     pub pool: Arc<Pool>,
     pub protocol: Protocol,
     pub worker: usize,
-    started: Instant,
     pub state: RefCell<State>,
 }
 
@@ -82,7 +84,6 @@ impl Routers {
             pool: Arc::clone(pool),
             protocol,
             worker: self.worker,
-            started: Instant::now(),
             state: RefCell::new(State {
                 core: Core::new(protocol, fleet, Arc::clone(&self.usage)),
                 seen,
@@ -114,7 +115,7 @@ impl State {
 
 impl Router {
     pub fn now(&self) -> Duration {
-        self.started.elapsed()
+        STARTED.elapsed()
     }
 
     /// Brings the core up to date with the pool. It costs two atomic loads when nothing has changed.

@@ -90,10 +90,18 @@ impl Seen {
             }
         });
         let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
+        let servers: Vec<_> = servers.collect();
+        // A new pool can have the address and the generation of one that has been freed.
+        let places: Vec<_> = servers
+            .iter()
+            .map(|server| (&server.name, server.place))
+            .collect();
+        let id = hasher.hash_one((Arc::as_ptr(pool), view.generation, plan.epoch, places));
         let (pool, names) = (Arc::clone(pool), Arc::clone(&view));
         let fleet = Fleet {
+            id,
             layout: Rc::clone(&layout),
-            servers: servers.collect(),
+            servers,
             settings: Settings {
                 request_timeout: timeouts.request,
                 idle_timeout: timeouts.idle,

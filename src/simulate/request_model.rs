@@ -30,7 +30,7 @@ pub struct CopyRules {
     pub epsilon: Epsilon,
     /// Zero turns copies off.
     pub max_stale: Duration,
-    /// Each has its own counts and copies. 0 acts as 1.
+    /// Each has its own counts. 0 acts as 1.
     pub workers: usize,
 }
 
@@ -51,8 +51,8 @@ pub struct RequestModel {
     parts: Vec<f64>,
     max_stale: Duration,
     workers: Vec<RequestCap>,
-    /// When each worker sent the read that its copy of a key came from.
-    copies: AHashMap<KeyHash, Vec<Option<Duration>>>,
+    /// When the read that each key's copy came from was sent.
+    copies: AHashMap<KeyHash, Duration>,
     rng: fastrand::Rng,
     span: Span,
     requests_in_a_span: u64,
@@ -114,8 +114,7 @@ impl RequestModel {
         if at >= self.span.start + SPAN && self.span.requests >= self.requests_in_a_span {
             self.peaks = Some(self.peaks_with_this_span());
             self.span = Span::new(at, self.parts.len());
-            let is_valid = |sent: &Duration| at < *sent + self.max_stale;
-            (self.copies).retain(|_, copies| copies.iter().flatten().any(is_valid));
+            (self.copies).retain(|_, sent| at < *sent + self.max_stale);
         }
         let is_copied = self.answers_from_a_copy(request);
         self.requests += 1;
@@ -127,20 +126,19 @@ impl RequestModel {
 
     fn answers_from_a_copy(&mut self, request: Request) -> bool {
         let Request { at, key, home, .. } = request;
-        let (workers, worker) = (self.workers.len(), self.rng.usize(..self.workers.len()));
+        let worker = self.rng.usize(..self.workers.len());
         let cap = &mut self.workers[worker];
         cap.advance(at);
         let heat = cap.ask(home, key);
         if request.is_write {
             self.copies.remove(&key);
         } else if heat >= Heat::Keep {
-            let copies = self.copies.entry(key);
-            let copy = &mut copies.or_insert_with(|| vec![None; workers])[worker];
-            if heat == Heat::Copy && copy.is_some_and(|sent| at < sent + self.max_stale) {
+            let is_fresh = |sent: &Duration| at < *sent + self.max_stale;
+            if heat == Heat::Copy && self.copies.get(&key).is_some_and(is_fresh) {
                 cap.spare(home);
                 return true;
             }
-            *copy = Some(at);
+            self.copies.insert(key, at);
         }
         false
     }

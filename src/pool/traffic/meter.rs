@@ -60,16 +60,16 @@ impl BackendMeter {
         self.asked_keys.fetch_add(traffic.asked, Relaxed);
         self.sent_keys.fetch_add(traffic.sent, Relaxed);
         self.answers.fetch_add(traffic.replies, Relaxed);
-        (self.answer_micros).fetch_add(traffic.reply_time.as_micros() as u64, Relaxed);
-        (self.slowest_nanos).fetch_max(traffic.slowest.as_nanos() as u64, Relaxed);
+        (self.answer_micros).fetch_add(traffic.reply_time_ns / 1000, Relaxed);
+        (self.slowest_nanos).fetch_max(traffic.slowest_ns, Relaxed);
     }
 
     /// The relay cannot tell where a reply ends, so there a probe's time stands for the backend's.
     pub(in crate::pool) fn add_probe(&self, took: Duration) {
         self.add(BackendTraffic {
             replies: 1,
-            reply_time: took,
-            slowest: took,
+            reply_time_ns: took.as_nanos() as u64,
+            slowest_ns: took.as_nanos() as u64,
             ..BackendTraffic::default()
         });
     }

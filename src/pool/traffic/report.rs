@@ -1,7 +1,6 @@
 //! What a worker's router tells a pool about its requests, several times a second.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::KeyCount;
 use crate::pool::{LiveBackend, Pool};
@@ -34,8 +33,8 @@ pub struct BackendTraffic {
     /// Replies that were timed. A blocking command's wait says nothing about the backend.
     pub replies: u64,
     /// The sum of their times.
-    pub reply_time: Duration,
-    pub slowest: Duration,
+    pub reply_time_ns: u64,
+    pub slowest_ns: u64,
 }
 
 #[derive(Clone)]

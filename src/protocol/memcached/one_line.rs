@@ -5,7 +5,7 @@ use super::join::{Join, meta_miss};
 use super::line::{BAD_FORMAT, ERROR, Line, MAX_SENT_LINE_BYTES};
 use super::refusal::{self, BINARY_MAGIC};
 use super::storage::will_write;
-use crate::protocol::{self, Dispatcher, Found, Step, hash_of};
+use crate::protocol::{self, CacheKey, Dispatcher, Found, Step};
 
 const ADMINISTRATION: [&str; 9] = [
     "cache_memlimit",
@@ -75,7 +75,8 @@ fn send_classic(line: Line<'_>, key: &[u8], to: &mut impl Dispatcher) {
         true if line.word(2).is_empty() => (Ending::MaybeSilent, protocol::Join::Pass),
         true => (Ending::MaybeSilent, Join::NoReply.into()),
     };
-    let backend = to.backend_for(hash_of(key));
+    let key = CacheKey::new(key);
+    let backend = to.backend_for(key.routing_key);
     will_write(backend, key, to);
     to.send(backend, command(line.0, b"", ending), join);
 }
@@ -87,13 +88,14 @@ fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
         false => protocol::Join::Pass,
     };
     let key = line.key();
-    let backend = to.backend_for(hash_of(&key));
+    let key = CacheKey::new(&key);
+    let backend = to.backend_for(key.routing_key);
     let request = command(line.0, b"", Ending::of_meta(line));
     if changes_item(line) {
-        will_write(backend, &key, to);
+        will_write(backend, key, to);
         return to.send(backend, request, join);
     }
-    let read = to.will_read(backend, &key);
+    let read = to.will_read(backend, key);
     if line.word(0) != b"mg" {
         return to.send(backend, request, join);
     }

@@ -5,7 +5,7 @@ use super::exchange::{Request, Verb};
 use super::join::Join;
 use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES};
 use super::storage::will_write;
-use crate::protocol::{self, Dispatcher, Found, hash_of};
+use crate::protocol::{self, CacheKey, Dispatcher, Found};
 
 /// What is left of a retrieval's line.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,7 +54,8 @@ impl Retrieval {
     pub fn send_key(self, input: &[u8], to: &mut impl Dispatcher) -> Option<Self> {
         let mut rest = Line(&input[..self.key_bytes as usize]);
         if let Some((key, after)) = rest.split_word() {
-            let backend = to.backend_for(hash_of(key));
+            let key = CacheKey::new(key);
+            let backend = to.backend_for(key.routing_key);
             let shared = match self.verb.expiry() {
                 None => Some(to.will_read(backend, key)),
                 Some(_) => {
@@ -62,7 +63,7 @@ impl Retrieval {
                     None
                 }
             };
-            let request = protocol::Request::Memcached(Request::Key(self.verb, key));
+            let request = protocol::Request::Memcached(Request::Key(self.verb, key.text));
             to.send_read(backend, shared, Found::Value, request, Join::Value.into());
             rest = after;
         }

@@ -8,7 +8,7 @@ use super::refusal::{self, BINARY_MAGIC};
 use super::retrieval::{Retrieval, is_retrieval};
 use super::storage::{Storage, removal, will_write};
 use crate::protocol::saved::{self, Position};
-use crate::protocol::{Dispatcher, Failure, Outcome, Step, hash_of};
+use crate::protocol::{CacheKey, Dispatcher, Failure, Outcome, Step};
 
 /// The longest line that is not a retrieval. Past it the connection is closed, as memcached would.
 const MAX_LINE_BYTES: usize = 16 << 10;
@@ -81,8 +81,12 @@ impl Session {
         }
     }
 
+    #[inline]
     pub fn join(&mut self, join: &Join, parts: &[Outcome<'_>], out: &mut Vec<u8>) {
-        join.write(parts, &mut self.failed_retrieval, out);
+        match (join, parts, &self.failed_retrieval) {
+            (Join::Value, [Ok(value)], None) => out.extend_from_slice(value),
+            _ => join.write(parts, &mut self.failed_retrieval, out),
+        }
     }
 
     pub fn is_in_request(&self) -> bool {
@@ -207,12 +211,13 @@ impl Session {
             }
         };
         let (key, (room, limit)) = (line.key(), to.request_room());
-        let backend = to.backend_for(hash_of(&key));
+        let key = CacheKey::new(&key);
+        let backend = to.backend_for(key.routing_key);
         if line_bytes + storage.data_bytes > room {
             // As memcached does, so that a failed write cannot leave stale data.
             if matches!(line.word(0), b"set" | b"ms") {
-                will_write(backend, &key, to);
-                to.send(backend, removal(&key, scratch), Join::Silent.into());
+                will_write(backend, key, to);
+                to.send(backend, removal(key.text, scratch), Join::Silent.into());
             }
             match storage.noreply {
                 true => to.count(limit),
@@ -224,7 +229,7 @@ impl Session {
         let Some(data) = after.get(..storage.data_bytes) else {
             return Step::NeedInput;
         };
-        will_write(backend, &key, to);
+        will_write(backend, key, to);
         to.send(
             backend,
             command(scratch, data, storage.ending),

@@ -10,7 +10,7 @@ use super::exchange::{Ending, command};
 use super::join::Join;
 use super::line::{self, BAD_FORMAT, ERROR, Line, MAX_KEY_BYTES, MAX_SENT_LINE_BYTES};
 use crate::protocol::bytes::put_number;
-use crate::protocol::{self, Dispatcher, Scope};
+use crate::protocol::{self, CacheKey, Dispatcher, Scope};
 
 const MAX_META_WORDS: usize = 19;
 
@@ -96,8 +96,8 @@ fn data_bytes(word: &[u8]) -> Option<usize> {
 }
 
 /// Tells the router of a key that may change, if a server could hold that key.
-pub fn will_write(backend: usize, key: &[u8], to: &mut impl Dispatcher) {
-    if (1..=MAX_KEY_BYTES).contains(&key.len()) {
+pub fn will_write(backend: usize, key: CacheKey<'_>, to: &mut impl Dispatcher) {
+    if (1..=MAX_KEY_BYTES).contains(&key.text.len()) {
         to.will_write(backend, key, Scope::Key);
     }
 }

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use ahash::AHashMap;
+use ahash::AHashSet;
 
 use super::keys::Keys;
 use super::request::Args;
@@ -13,20 +13,23 @@ use super::request::Args;
 const TABLE: &str = include_str!("commands.tsv");
 const MAX_NAME_BYTES: usize = 48;
 
-static COMMANDS: LazyLock<AHashMap<&[u8], Command>> = LazyLock::new(|| {
+/// Far more than there are commands, so that nearly every name is in the first place tried.
+const PLACES: usize = 4096;
+
+static COMMANDS: LazyLock<Box<[Option<Box<Command>>; PLACES]>> = LazyLock::new(|| {
     let rows = TABLE.lines().filter(|line| !line.starts_with('#'));
-    let mut commands: AHashMap<_, _> = (rows.filter_map(Command::parse))
-        .map(|command| (command.name.as_bytes(), command))
+    let commands: Vec<_> = rows.filter_map(Command::parse).collect();
+    let containers: AHashSet<_> = (commands.iter())
+        .filter_map(|command| Some(command.name.split_once('|')?.0))
         .collect();
-    let containers: Vec<_> = (commands.values())
-        .filter_map(|command| Some(command.name.split_once('|')?.0.as_bytes()))
-        .collect();
-    for name in containers {
-        commands
-            .entry(name)
-            .and_modify(|command| command.has_subcommands = true);
+    let mut table = Box::new([const { None }; PLACES]);
+    for mut command in commands {
+        command.has_subcommands = containers.contains(command.name);
+        if let Some(place) = places(command.name.as_bytes()).find(|&place| table[place].is_none()) {
+            table[place] = Some(Box::new(command));
+        }
     }
-    commands
+    table
 });
 
 pub struct Command {
@@ -188,14 +191,20 @@ impl Command {
         })
     }
 
+    #[inline]
     pub fn find(args: Args<'_>) -> Result<&'static Self, Unknown> {
-        let command = named(&[args.get(0)])
+        let command = named(args.get(0))
             .filter(|command| !command.is_subcommand)
             .ok_or(Unknown::Command)?;
         match command.has_subcommands && args.len() > 1 {
-            true => named(&[args.get(0), b"|", args.get(1)]).ok_or(Unknown::Subcommand(command)),
+            true => command.subcommand(args.get(1)),
             false => Ok(command),
         }
+    }
+
+    fn subcommand(&'static self, word: &[u8]) -> Result<&'static Self, Unknown> {
+        let word = &word[..word.len().min(MAX_NAME_BYTES)];
+        named(&[self.name.as_bytes(), b"|", word].concat()).ok_or(Unknown::Subcommand(self))
     }
 
     pub fn takes(&self, arguments: usize) -> bool {
@@ -204,16 +213,20 @@ impl Command {
     }
 }
 
+/// Where a name in either case may be in the table. A general hash map would need the name copied in
+/// lower case first.
 #[inline]
-fn named(pieces: &[&[u8]]) -> Option<&'static Command> {
-    let (mut name, mut length) = ([0; MAX_NAME_BYTES], 0);
-    for piece in pieces {
-        name.get_mut(length..length + piece.len())?
-            .copy_from_slice(piece);
-        length += piece.len();
-    }
-    name[..length].make_ascii_lowercase();
-    COMMANDS.get(&name[..length])
+fn places(name: &[u8]) -> impl Iterator<Item = usize> {
+    let mix = |hash: usize, byte: &u8| hash.wrapping_mul(31).wrapping_add(usize::from(byte | 0x20));
+    let first = name.iter().take(MAX_NAME_BYTES).fold(0, mix) % PLACES;
+    (first..first + PLACES).map(|place| place % PLACES)
+}
+
+#[inline]
+fn named(name: &[u8]) -> Option<&'static Command> {
+    let table = &**COMMANDS;
+    (places(name).map_while(|place| table[place].as_deref()))
+        .find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
 }
 
 #[cfg(test)]
@@ -225,7 +238,7 @@ mod tests {
         for row in TABLE.lines().filter(|line| !line.starts_with('#')) {
             let name = row.split('\t').next().unwrap();
             assert_eq!(
-                named(&[name.as_bytes()]).map(|found| found.name),
+                named(name.to_uppercase().as_bytes()).map(|found| found.name),
                 Some(name)
             );
         }

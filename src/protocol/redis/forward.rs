@@ -12,7 +12,7 @@ use super::request::Args;
 use super::split::Split;
 use super::{link, resp, scan};
 use crate::placement::{Heat, KeyHash};
-use crate::protocol::{self, Alone, Dispatcher, Found, Request, Scope, Step, hash_of};
+use crate::protocol::{self, Alone, CacheKey, Dispatcher, Found, Request, Scope, Step};
 
 /// The least that a server's limits on a request can be set to. One that is larger could make the
 /// server close the connection, so it does not go on a link that others depend on.
@@ -41,18 +41,19 @@ pub fn will_run(
     if command.name.starts_with("flush") {
         to.will_flush();
     }
-    let scope = if command.is_script {
-        Scope::RoutingKey
-    } else {
-        Scope::Key
-    };
     command.keys.for_each(args, |key| {
-        let backend = backend.unwrap_or_else(|| to.backend_for(hash_of(key)));
-        match command.is_read_only {
-            true => _ = to.will_read(backend, key),
-            false => to.will_write(backend, key, scope),
-        }
+        let key = CacheKey::new(key);
+        let backend = backend.unwrap_or_else(|| to.backend_for(key.routing_key));
+        will_use(command, key, backend, to);
     });
+}
+
+fn will_use(command: &Command, key: CacheKey<'_>, backend: usize, to: &mut impl Dispatcher) {
+    match (command.is_read_only, command.is_script) {
+        (true, _) => _ = to.will_read(backend, key),
+        (false, true) => to.will_write(backend, key, Scope::RoutingKey),
+        (false, false) => to.will_write(backend, key, Scope::Key),
+    }
 }
 
 impl<To: Dispatcher> Call<'_, To> {
@@ -64,8 +65,14 @@ impl<To: Dispatcher> Call<'_, To> {
         }
         let blocks = command.may_block && command.keys.blocks(args);
         self.prepare(blocks || args.bytes.len() >= LARGE_BYTES)?;
+        let is_split =
+            matches!(command.kind, Kind::Split(_)) && args.len() > 1 + command.keys.step();
+        let only = (!is_split)
+            .then(|| command.keys.only(args))
+            .flatten()
+            .map(CacheKey::new);
         if let Some(backend) = self.to.connection_backend() {
-            self.send_whole(command, backend, blocks.then(|| KeyHash::of(b"")));
+            self.send_whole(command, only, backend, blocks.then(|| KeyHash::of(b"")));
             return Ok(());
         }
         match command.kind {
@@ -77,13 +84,15 @@ impl<To: Dispatcher> Call<'_, To> {
             }
             Kind::Anywhere => self.ask_any(),
             Kind::OneServer => self.unsupported(command, ""),
-            Kind::Split(merge) if args.len() > 1 + command.keys.step() => {
-                self.send_split(command, merge)
-            }
-            _ => match command.keys.spread(args) {
+            Kind::Split(merge) if is_split => self.send_split(command, merge),
+            _ => match only.map_or_else(
+                || command.keys.spread(args),
+                |only| Spread::One(only.routing_key),
+            ) {
                 Spread::One(key) => {
                     self.share_script(command);
-                    self.send_whole(command, self.to.layout().home(key), blocks.then_some(key));
+                    let home = self.to.layout().home(key);
+                    self.send_whole(command, only, home, blocks.then_some(key));
                     Ok(())
                 }
                 Spread::Several => {
@@ -101,6 +110,7 @@ impl<To: Dispatcher> Call<'_, To> {
 
     /// Waits until the request can be sent: for a link, if the connection is placed as a whole, and for
     /// earlier replies if it goes on a connection of its own, where it could overtake their requests.
+    #[inline]
     pub fn prepare(&mut self, goes_alone: bool) -> Handled {
         if goes_alone && !self.to.is_quiet() {
             return Err(Step::Wait);
@@ -123,10 +133,16 @@ impl<To: Dispatcher> Call<'_, To> {
 
     /// One server would know a script for every key after one `EVAL`, and clients count on that.
     /// Each client sends its own, because a backend may have lost the script since another did.
+    #[inline]
     pub fn share_script(&mut self, command: &Command) {
-        let (script, scripts) = (self.args.get(1), &mut self.session.scripts);
-        if command.kind == Kind::Eval
-            && scripts.len() < MAX_SHARED_SCRIPTS
+        if command.kind == Kind::Eval {
+            self.load_everywhere(self.args.get(1));
+        }
+    }
+
+    fn load_everywhere(&mut self, script: &[u8]) {
+        let scripts = &mut self.session.scripts;
+        if scripts.len() < MAX_SHARED_SCRIPTS
             && script.len() < LARGE_BYTES / 2
             && let hash = xxh3_64(script)
             && !scripts.contains(&hash)
@@ -139,13 +155,22 @@ impl<To: Dispatcher> Call<'_, To> {
         }
     }
 
-    fn send_whole(&mut self, command: &Command, backend: usize, blocks_on: Option<KeyHash>) {
+    /// `only` is the command's key, if it has exactly one.
+    #[inline(always)]
+    fn send_whole(
+        &mut self,
+        command: &Command,
+        only: Option<CacheKey<'_>>,
+        backend: usize,
+        blocks_on: Option<KeyHash>,
+    ) {
         let (args, request) = (self.args, Request::redis(self.args.bytes));
         let found = self.found_by(command).filter(|_| blocks_on.is_none());
-        let only = found.and_then(|_| command.keys.only(args));
-        let shared = only.map(|key| self.to.will_read(backend, key));
-        if shared.is_none() {
-            will_run(command, args, Some(backend), self.to);
+        let mut shared = None;
+        match only {
+            Some(key) if found.is_some() => shared = Some(self.to.will_read(backend, key)),
+            Some(key) => will_use(command, key, backend, self.to),
+            None => will_run(command, args, Some(backend), self.to),
         }
         match (blocks_on, found) {
             (Some(key), _) => self.to.send_alone(backend, request, Alone::Blocking(key)),

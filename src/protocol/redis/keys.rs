@@ -109,10 +109,12 @@ impl Keys {
     }
 
     /// The command's key, if it reads or writes exactly one.
+    #[inline]
     pub fn only<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
-        if let key @ Some(_) = self.fixed(args) {
-            return key;
-        }
+        self.fixed(args).or_else(|| self.only_found(args))
+    }
+
+    fn only_found<'a>(&self, args: Args<'a>) -> Option<&'a [u8]> {
         let (mut count, mut only) = (0, None);
         self.find(args, |found| {
             count += 1;

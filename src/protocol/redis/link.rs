@@ -37,6 +37,7 @@ pub fn opening(identity: &Identity) -> Vec<Vec<u8>> {
 }
 
 /// Whether this is one of the proxy's own requests with a password. A client's is never sent as it came.
+#[inline]
 pub fn is_login(request: &[u8]) -> bool {
     matches!(request.get(4..14), Some(b"$4\r\nAUTH\r\n"))
         || request.starts_with(b"*5\r\n$5\r\nHELLO\r\n")
@@ -66,6 +67,7 @@ pub fn or_wrong_password(reply: &[u8]) -> &[u8] {
     }
 }
 
+#[inline]
 pub fn judge(reply: &[u8]) -> Verdict {
     // Whole sentences, since a script can return an error of its own with any code.
     const UNAVAILABLE: [&[u8]; 5] = [

@@ -32,6 +32,7 @@ impl Replies {
     }
 
     /// Appends a request to the link's unsent bytes.
+    #[inline]
     pub fn write(&mut self, request: &[u8], commands: u32, out: &mut Vec<u8>) {
         out.extend_from_slice(request);
         // Redis 8 says nothing to a wrong password while it has other replies to send. The answer
@@ -44,7 +45,19 @@ impl Replies {
         }
     }
 
+    #[inline]
     pub fn read(&mut self, input: &[u8]) -> Result<Piece, Malformed> {
+        if let Some(Expected::Commands(1)) = self.expected.front()
+            && self.value.is_done()
+            && let Some(length) = whole_string(input)
+        {
+            self.expected.pop_front();
+            return Ok(Piece::Last(length));
+        }
+        self.read_any(input)
+    }
+
+    fn read_any(&mut self, input: &[u8]) -> Result<Piece, Malformed> {
         let Some(&first) = input.first() else {
             return Ok(Piece::Incomplete);
         };
@@ -85,6 +98,22 @@ impl Replies {
             }
             _ => Piece::Skip(length),
         })
+    }
+}
+
+/// The length of the commonest replies, which need no state if they are whole.
+#[inline(always)]
+fn whole_string(input: &[u8]) -> Option<usize> {
+    match input {
+        [b'$', b'-', b'1', b'\r', b'\n', ..] | [b'+', b'O', b'K', b'\r', b'\n', ..] => Some(5),
+        [b'$', ..] => match resp::header(input) {
+            Header::Whole { number, length } => usize::try_from(number)
+                .ok()?
+                .checked_add(length + 2)
+                .filter(|&end| end <= input.len()),
+            _ => None,
+        },
+        _ => None,
     }
 }
 
@@ -174,7 +203,7 @@ impl<'a> Iterator for Elements<'a> {
     type Item = &'a [u8];
 
     fn next(&mut self) -> Option<&'a [u8]> {
-        let length = Value::default().advance(self.0).ok()?;
+        let length = whole_string(self.0).or_else(|| Value::default().advance(self.0).ok())?;
         self.0.split_off(..length).filter(|_| length > 0)
     }
 }
@@ -195,6 +224,7 @@ pub fn integer(reply: &[u8]) -> Option<i64> {
 }
 
 /// The hits and the misses in a whole reply to a read. Nil and an empty collection are misses.
+#[inline]
 pub fn count_found(found: Found, reply: &[u8]) -> [u64; 2] {
     let is_miss = |value: &[u8]| {
         matches!(
@@ -202,12 +232,13 @@ pub fn count_found(found: Found, reply: &[u8]) -> [u64; 2] {
             [b'_', ..] | [b'$' | b'*', b'-', ..] | [b'*' | b'%' | b'~', b'0', ..]
         )
     };
-    let mut counts = [0, 0];
-    let mut count = |value| counts[usize::from(is_miss(value))] += 1;
+    let count = |value| if is_miss(value) { [0, 1] } else { [1, 0] };
+    let add = |sum: [u64; 2], next: [u64; 2]| [sum[0] + next[0], sum[1] + next[1]];
     match found {
-        _ if resp::is_error(reply) => {}
+        _ if resp::is_error(reply) => [0, 0],
         Found::Value => count(reply),
-        Found::Values => Elements::of(reply).into_iter().flatten().for_each(count),
+        Found::Values => (Elements::of(reply).into_iter().flatten())
+            .map(count)
+            .fold([0, 0], add),
     }
-    counts
 }

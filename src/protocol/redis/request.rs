@@ -29,6 +29,12 @@ impl<'a> Args<'a> {
         self.spans.get(index).map_or(&[], bytes)
     }
 
+    /// Some arguments after the command's name, with their headers and line ends.
+    pub fn as_written(self, indexes: Range<usize>) -> &'a [u8] {
+        let end_of = |index: usize| self.spans[index].end as usize + 2;
+        &self.bytes[end_of(indexes.start - 1)..end_of(indexes.end - 1)]
+    }
+
     pub fn is(self, index: usize, word: &str) -> bool {
         self.get(index).eq_ignore_ascii_case(word.as_bytes())
     }
@@ -93,6 +99,7 @@ impl Framer {
     }
 
     /// `input` begins with the request. It may have `room` bytes, which must be under 2 GiB.
+    #[inline(always)]
     pub fn next<'a>(&mut self, input: &'a [u8], room: usize, to: &'a mut Scratch) -> Frame<'a> {
         let end = match (self.ignoring, input.first()) {
             (_, None) => return Frame::Incomplete,
@@ -135,26 +142,35 @@ impl Framer {
                 return Err(self.refuse(Frame::TooManyArguments));
             }
         }
-        while self.arguments_left > 0 {
-            let at = self.read_bytes as usize;
-            let (header_bytes, value_bytes) = bulk_header(&input[at..])?;
-            let (start, end) = (at + header_bytes, at + header_bytes + value_bytes);
-            if end + 2 > room {
-                return Err(self.refuse(Frame::TooLarge));
+        let (mut at, mut left) = (self.read_bytes as usize, self.arguments_left);
+        let stop = loop {
+            if left == 0 {
+                break None;
             }
+            let (start, end) = match bulk_header(&input[at..]) {
+                Ok((header_bytes, value_bytes)) => {
+                    (at + header_bytes, at + header_bytes + value_bytes)
+                }
+                Err(frame) => break Some(frame),
+            };
             match input.get(end..end + 2) {
-                None => return Err(Frame::Incomplete),
+                _ if end + 2 > room => break Some(Frame::TooLarge),
+                None => break Some(Frame::Incomplete),
                 Some(b"\r\n") => spans.push(start as u32..end as u32),
-                Some(_) => return Err(invalid("invalid CRLF in request")),
+                Some(_) => break Some(invalid("invalid CRLF in request")),
             }
-            self.read_bytes = end as u32 + 2;
-            self.arguments_left -= 1;
+            (at, left) = (end + 2, left - 1);
+        };
+        (self.read_bytes, self.arguments_left) = (at as u32, left);
+        match stop {
+            Some(Frame::TooLarge) => return Err(self.refuse(Frame::TooLarge)),
+            Some(frame) => return Err(frame),
+            None => self.read_bytes = 0,
         }
-        let length = std::mem::take(&mut self.read_bytes) as usize;
         match resumed {
             // Other clients have used `spans` since this request's first arguments came.
-            true => self.array(input, length, spans),
-            false => Ok(length),
+            true => self.array(input, at, spans),
+            false => Ok(at),
         }
     }
 
@@ -212,7 +228,7 @@ impl Framer {
 }
 
 /// The length of an argument's header, and of its value.
-#[inline]
+#[inline(always)]
 fn bulk_header(input: &[u8]) -> Result<(usize, usize), Frame<'static>> {
     match (input.first(), resp::header(input)) {
         (_, Header::Incomplete) => Err(Frame::Incomplete),
@@ -224,12 +240,16 @@ fn bulk_header(input: &[u8]) -> Result<(usize, usize), Frame<'static>> {
             },
         ) => Ok((length, number as usize)),
         (Some(b'$') | None, _) => Err(invalid("invalid bulk length")),
-        (Some(&other), _) => Err(Frame::Invalid(
-            [b"expected '$', got '", &[other][..], b"'"].concat(),
-        )),
+        (Some(&other), _) => Err(not_a_bulk(other)),
     }
 }
 
+#[cold]
+fn not_a_bulk(first: u8) -> Frame<'static> {
+    Frame::Invalid([b"expected '$', got '", &[first][..], b"'"].concat())
+}
+
+#[cold]
 fn invalid(problem: &str) -> Frame<'static> {
     Frame::Invalid(problem.into())
 }

@@ -32,20 +32,31 @@ pub enum Header {
     Whole { number: i64, length: usize },
 }
 
-#[inline]
+#[inline(always)]
 pub fn header(bytes: &[u8]) -> Header {
     let digit = |byte: u8| i64::from(byte - b'0');
-    // Nearly every count and length has one or two digits.
+    // Nearly every count and length has three digits at most.
     let (number, length) = match *bytes {
-        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] if bytes[0] != b'\r' => (digit(ones), 4),
-        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] if bytes[0] != b'\r' => {
+        [b'\r', ..] => return any_header(bytes),
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => (digit(ones), 4),
+        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
             (10 * digit(tens) + digit(ones), 5)
         }
+        [
+            _,
+            first @ b'1'..=b'9',
+            tens @ b'0'..=b'9',
+            ones @ b'0'..=b'9',
+            b'\r',
+            b'\n',
+            ..,
+        ] => (100 * digit(first) + 10 * digit(tens) + digit(ones), 6),
         _ => return any_header(bytes),
     };
     Header::Whole { number, length }
 }
 
+#[inline(never)]
 fn any_header(bytes: &[u8]) -> Header {
     let line = &bytes[..bytes.len().min(MAX_HEADER_BYTES)];
     let Some(end) = line.iter().position(|&byte| byte == b'\r') else {

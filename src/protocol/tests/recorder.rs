@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::text;
-use crate::placement::{Heat, KeyHash, Member, Ranking, Weight};
+use crate::placement::{Heat, Member, Ranking, Weight};
 use crate::protocol::{
-    Alone, Answer, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout, Protocol,
-    Request, Scope, Session, Step, Workspace,
+    Alone, Answer, CacheKey, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout,
+    Protocol, Request, Scope, Session, Step, Workspace,
 };
 
 pub struct Recorder {
@@ -146,22 +146,21 @@ impl Dispatcher for Recorder {
         Some(Ok(b"+OK\r\n".into()))
     }
 
-    fn will_read(&mut self, _: usize, cache_key: &[u8]) -> KeyRead {
-        let key = KeyHash::of(cache_key);
-        let heat = if cache_key == b"hot" {
+    fn will_read(&mut self, _: usize, key: CacheKey<'_>) -> KeyRead {
+        let heat = if key.text == b"hot" {
             Heat::Hot
         } else {
             Heat::Cold
         };
         KeyRead {
-            key,
-            routing_key: key,
+            key: key.whole,
+            routing_key: key.whole,
             heat,
         }
     }
 
-    fn will_write(&mut self, _: usize, cache_key: &[u8], _: Scope) {
-        self.written.push(text(cache_key));
+    fn will_write(&mut self, _: usize, key: CacheKey<'_>, _: Scope) {
+        self.written.push(text(key.text));
     }
 
     fn will_flush(&mut self) {

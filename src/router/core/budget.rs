@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use crossbeam_utils::CachePadded;
 
+use super::copies::AllCopies;
 use super::versions::Versions;
 use crate::config::Limits;
 use crate::protocol::Cause;
@@ -25,6 +26,7 @@ pub struct Usage {
     queued_bytes: CachePadded<AtomicIsize>,
     links: CachePadded<AtomicUsize>,
     pub(super) versions: LazyLock<Versions>,
+    pub(super) copies: CachePadded<AllCopies>,
 }
 
 /// One backend connection's part of `max_links`, until it is dropped.
@@ -126,6 +128,16 @@ impl Budget {
             true => (client, Cause::MaxClientBytes),
             false => (process, Cause::MaxQueuedBytes),
         }
+    }
+
+    /// Whether a client that holds `held` bytes may have `more`, or else the limit that it would pass.
+    #[inline]
+    pub fn allows(&self, held: usize, more: usize) -> Result<(), Cause> {
+        if held + more <= ALLOWANCE_BYTES.min(self.usage.max_client_bytes.load(Relaxed)) {
+            return Ok(());
+        }
+        let (room, limit) = self.room(held);
+        (held + more <= room).then_some(()).ok_or(limit)
     }
 
     pub fn request_room(&self, held: usize) -> (usize, Cause) {

@@ -19,12 +19,14 @@ pub struct Buffers {
 }
 
 impl Buffers {
+    #[inline]
     pub fn take(&mut self) -> Vec<u8> {
         let buffer = self.bytes.pop().unwrap_or_default();
         self.total_bytes -= buffer.capacity();
         buffer
     }
 
+    #[inline]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
         let capacity = buffer.capacity();
         if (1..=MAX_BUFFER_BYTES).contains(&capacity) && self.total_bytes < MAX_TOTAL_BYTES {
@@ -35,6 +37,7 @@ impl Buffers {
     }
 
     /// The back of `queue`, in a lent buffer if it has none.
+    #[inline]
     pub fn back_of<'a>(&mut self, queue: &'a mut ByteQueue) -> &'a mut Vec<u8> {
         let back = queue.back();
         if back.capacity() == 0 {

@@ -203,6 +203,7 @@ impl State {
         self.placement.is_some() && self.epoch == common.epoch
     }
 
+    #[inline]
     pub fn may_send(&self) -> bool {
         !self.needs_input
             && self.stopped.is_none()
@@ -215,6 +216,7 @@ impl State {
     }
 
     /// Takes one request out of flight.
+    #[inline]
     pub fn landed(&mut self, request_bytes: usize, reply_bytes: usize, common: &Common) {
         self.in_flight -= 1;
         self.in_flight_bytes -= request_bytes;

@@ -1,12 +1,8 @@
 //! Getting each reply, or failure, to whoever waits for it.
 
-use super::client::Placement;
 use super::link::{Recipient, Role, Waiter};
 use super::{Action, ClientId, Core, LinkId};
 use crate::protocol::{Answer, Cause, Failure, Found, Outcome};
-
-/// How many backends are asked a question that any of them could answer.
-const MAX_ASKED: usize = 3;
 
 /// A reply that is in the caller's buffer, or one that has been put together, or why there is none.
 pub enum Arrival<'a> {
@@ -26,7 +22,7 @@ impl Arrival<'_> {
 impl Core {
     /// Closes a link, and fails what it had left. Nothing is sent again.
     pub(super) fn close_link(&mut self, id: LinkId, cause: Cause) {
-        if let Some((link, _)) = self.links.get(id) {
+        if let Some(link) = self.links.get(id) {
             // Before its opening has passed, no client's request has left.
             let cause = if link.is_open || cause == Cause::KeyMoved {
                 cause
@@ -56,7 +52,12 @@ impl Core {
     }
 
     pub(super) fn fail(&mut self, waiter: Waiter, failure: &Failure) {
-        self.deliver(waiter, Arrival::Owned(Err(failure.clone())));
+        self.deliver_owned(waiter, Err(failure.clone()));
+    }
+
+    #[inline(never)]
+    pub(super) fn deliver_owned(&mut self, waiter: Waiter, answer: Answer) {
+        self.deliver(waiter, Arrival::Owned(answer));
     }
 
     pub(super) fn deliver_shared(
@@ -76,6 +77,8 @@ impl Core {
         }
     }
 
+    /// Inlined, so that the common kind of arrival gets code of its own.
+    #[inline(always)]
     pub(super) fn deliver(&mut self, waiter: Waiter, arrival: Arrival<'_>) {
         self.sharing.release_follower(&waiter);
         if let Recipient::Gathering(gathering) = waiter.recipient {
@@ -95,12 +98,15 @@ impl Core {
         let (state, common) = (&mut client.state, &mut self.common);
         let reply_bytes = arrival.outcome().map_or(0, <[u8]>::len);
         state.landed(waiter.request_bytes as usize, reply_bytes, common);
-        let held = state.replies.held_bytes();
-        let arrival = match (arrival, common.budget.room(held)) {
-            (Arrival::Borrowed(_), (room, limit)) if held + reply_bytes > room => {
+        let arrival = match arrival {
+            Arrival::Borrowed(_)
+                if let Err(limit) = common
+                    .budget
+                    .allows(state.replies.held_bytes(), reply_bytes) =>
+            {
                 Arrival::Owned(Err(limit.into()))
             }
-            (arrival, _) => arrival,
+            arrival => arrival,
         };
         match (waiter.recipient, arrival) {
             (Recipient::Slot(_, slot), Arrival::Borrowed(reply)) => {
@@ -112,29 +118,8 @@ impl Core {
                 }
                 state.replies.fill(slot, answer);
             }
-            (_, arrival) => {
-                let answer = match arrival {
-                    Arrival::Borrowed(reply) => Ok(reply.to_vec()),
-                    Arrival::Owned(answer) => answer,
-                };
-                let is_outage = answer.as_ref().is_err_and(Failure::is_outage);
-                // A question without an answer is asked again, of another backend.
-                match (&mut state.question, state.placement) {
-                    (Some(_), Some(Placement::On(_))) if is_outage => state.placement = None,
-                    (Some(question), _)
-                        if is_outage
-                            && question.wanted.is_none()
-                            && question.asked.len() < MAX_ASKED.min(common.fleet.servers.len()) => {
-                    }
-                    (Some(question), _) => {
-                        if let Err(failure) = &answer {
-                            common.effects.failures[failure.cause] += 1;
-                        }
-                        question.answer = Some(answer);
-                    }
-                    (None, _) => {}
-                }
-            }
+            (_, Arrival::Borrowed(reply)) => state.answer_question(Ok(reply.to_vec()), common),
+            (_, Arrival::Owned(answer)) => state.answer_question(answer, common),
         }
         match self
             .receiving

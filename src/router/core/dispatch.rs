@@ -12,8 +12,8 @@ use super::versions::Version;
 use super::{ClientId, Common, Core, LinkId};
 use crate::net::Closed;
 use crate::protocol::{
-    Alone, Answer, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout, Request,
-    Scope, Step,
+    Alone, Answer, CacheKey, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout,
+    Request, Scope, Step,
 };
 
 /// How many requests of one client are taken before the others get a turn.
@@ -100,6 +100,7 @@ pub(super) struct Dispatch<'a> {
 }
 
 impl Dispatch<'_> {
+    #[inline(always)]
     pub fn check(&self, backend: usize) -> Result<(), Failure> {
         // A connection that was placed as a whole has been admitted by the pool's own rules.
         let refusal = || match self.state.placement {
@@ -110,6 +111,7 @@ impl Dispatch<'_> {
     }
 
     /// The link, once the client's earlier reads for that backend are on it.
+    #[inline(always)]
     pub fn shared_link(&mut self, group: GroupId, backend: usize) -> Result<LinkId, Failure> {
         self.check(backend)?;
         self.send_own_gatherings(|_, read| read.backend == backend);
@@ -117,6 +119,7 @@ impl Dispatch<'_> {
     }
 
     /// Returns the waiter's number.
+    #[inline(always)]
     pub fn enqueue(
         &mut self,
         id: LinkId,
@@ -124,8 +127,8 @@ impl Dispatch<'_> {
         recipient: Recipient,
         found: Option<Found>,
     ) -> Option<u64> {
-        let (link, identity) = self.links.get(id)?;
-        if link.needs_recheck(self.state.connected_ms, identity, self.common) {
+        let link = self.links.get(id)?;
+        if link.needs_recheck(self.state.connected_ms, self.common) {
             link.recheck(self.common);
         }
         link.begin_writes(self.common);
@@ -147,27 +150,23 @@ impl Dispatch<'_> {
         Some(number)
     }
 
-    /// Returns the link and the waiter's number, if it was sent.
+    /// Sends a request whose reply has a slot, and returns the waiter's number.
     pub fn send_on(
         &mut self,
-        link: Result<LinkId, Failure>,
+        link: LinkId,
         request: Request<'_>,
         found: Option<Found>,
         join: Join,
-    ) -> Option<(LinkId, u64)> {
-        let failure = link
-            .as_ref()
-            .err()
-            .inspect(|failure| self.count(failure.cause));
-        let slot =
-            self.state
-                .replies
-                .push(failure.cloned().map(Err), join, &mut self.common.buffers);
-        let link = link.ok()?;
-        Some((
-            link,
-            self.enqueue(link, request, Recipient::Slot(self.id, slot), found)?,
-        ))
+    ) -> Option<u64> {
+        let slot = (self.state.replies).push(None, join, &mut self.common.buffers);
+        self.enqueue(link, request, Recipient::Slot(self.id, slot), found)
+    }
+
+    /// Gives a request that cannot be sent its slot.
+    #[cold]
+    pub fn fail(&mut self, failure: Failure, join: Join) {
+        self.count(failure.cause);
+        (self.state.replies).push(Some(Err(failure)), join, &mut self.common.buffers);
     }
 
     pub fn send_plain(
@@ -177,12 +176,14 @@ impl Dispatch<'_> {
         found: Option<Found>,
         join: Join,
     ) {
-        let link = self.shared_link(self.state.group, backend);
-        self.send_on(link, request, found, join);
+        match self.shared_link(self.state.group, backend) {
+            Ok(link) => _ = self.send_on(link, request, found, join),
+            Err(failure) => self.fail(failure, join),
+        }
     }
 
     fn set_role(&mut self, id: LinkId, role: Role) {
-        if let Some((link, _)) = self.links.get(id) {
+        if let Some(link) = self.links.get(id) {
             link.role = role;
         }
     }
@@ -197,6 +198,7 @@ impl Dispatcher for Dispatch<'_> {
         self.common.fleet.settings.split_transactions
     }
 
+    #[inline]
     fn connection_backend(&self) -> Option<usize> {
         match self.state.placement? {
             Placement::ByRequest => None,
@@ -270,9 +272,9 @@ impl Dispatcher for Dispatch<'_> {
             Ok,
         );
         self.state.must_settle = true;
-        let Ok(link) = link else {
-            self.send_on(link, request, None, Join::Pass);
-            return;
+        let link = match link {
+            Ok(link) => link,
+            Err(failure) => return self.fail(failure, Join::Pass),
         };
         let by_request = self.connection_backend().is_none();
         let role = match why {
@@ -290,7 +292,7 @@ impl Dispatcher for Dispatch<'_> {
             }
         };
         self.set_role(link, role);
-        self.send_on(Ok(link), request, None, Join::Pass);
+        self.send_on(link, request, None, Join::Pass);
     }
 
     fn join_last(&mut self, parts: usize, join: Join) {
@@ -309,18 +311,21 @@ impl Dispatcher for Dispatch<'_> {
         self.failure = Some(failure);
     }
 
-    fn will_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead {
-        self.note_read(backend, cache_key)
+    #[inline]
+    fn will_read(&mut self, backend: usize, key: CacheKey<'_>) -> KeyRead {
+        self.note_read(backend, key)
     }
 
-    fn will_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope) {
-        self.note_write(backend, cache_key, scope);
+    #[inline]
+    fn will_write(&mut self, backend: usize, key: CacheKey<'_>, scope: Scope) {
+        self.note_write(backend, key, scope);
     }
 
     fn will_flush(&mut self) {
         self.note_version(None, Version::ALL);
     }
 
+    #[inline]
     fn send_read(
         &mut self,
         backend: usize,

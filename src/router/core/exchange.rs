@@ -27,8 +27,9 @@ pub struct LinkOutput<'a> {
 impl Core {
     /// Call [`link_wrote`](Self::link_wrote) next.
     pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
-        let (link, _) = self.links.get(id)?;
+        let link = self.links.get(id)?;
         link.conversation.seal();
+        link.charge(&mut self.common);
         (link.is_listed_to_write, link.unsent_from) = (false, link.next_number());
         Some(LinkOutput {
             bytes: &link.output[..link.held.map_or(link.output.len(), |(_, bytes)| bytes)],
@@ -38,7 +39,7 @@ impl Core {
     }
 
     pub fn link_wrote(&mut self, id: LinkId, length: usize) {
-        if let Some((link, _)) = self.links.get(id) {
+        if let Some(link) = self.links.get(id) {
             self.common.buffers.take_from(&mut link.output, length);
             link.held.iter_mut().for_each(|(_, bytes)| *bytes -= length);
             link.charge(&mut self.common);
@@ -68,7 +69,7 @@ impl Core {
     }
 
     fn read_replies(&mut self, id: LinkId, bytes: &[u8]) -> bool {
-        let Some((link, _)) = self.links.get(id) else {
+        let Some(link) = self.links.get(id) else {
             return false;
         };
         link.last_active_ms = millis(self.common.now);
@@ -79,7 +80,7 @@ impl Core {
             input = &joined;
         }
         let mut serves = false;
-        while let Some((link, _)) = self.links.get(id) {
+        while let Some(link) = self.links.get(id) {
             let length = match link.conversation.read(input) {
                 Ok(Piece::Incomplete) => {
                     link.unread.extend_from_slice(input);
@@ -108,7 +109,7 @@ impl Core {
 
     /// The connect failed, or the connection has ended. The caller reports a failed connect itself.
     pub fn link_lost(&mut self, id: LinkId, was_connected: bool) {
-        let Some((link, _)) = self.links.get(id) else {
+        let Some(link) = self.links.get(id) else {
             return;
         };
         if let (Role::Blocking(client, _), true) = (link.role, link.is_half_closed && link.is_open)
@@ -121,7 +122,7 @@ impl Core {
                 .for_each(|client| client.state.stop(Closed::Finished));
             waiter
                 .into_iter()
-                .for_each(|waiter| self.deliver(waiter, Arrival::Borrowed(b"")));
+                .for_each(|waiter| self.deliver_owned(waiter, Ok(Vec::new())));
         } else if was_connected && !link.is_open {
             self.blame(id, Fault::NotOpened);
         } else if was_connected && !link.waiters.is_empty() && link.role == Role::Shared {
@@ -136,7 +137,7 @@ impl Core {
 
     /// Adds to the first waiter's reply, unless nobody wants it or there is no room for it.
     fn keep(&mut self, id: LinkId, bytes: &[u8]) {
-        let Some((link, _)) = self.links.get(id) else {
+        let Some(link) = self.links.get(id) else {
             return;
         };
         let Some(waiter) = link.waiters.front_mut() else {
@@ -172,54 +173,54 @@ impl Core {
     }
 
     /// Returns whether the reply shows that the backend is serving.
+    #[inline]
     fn finish_reply(&mut self, id: LinkId, last: &[u8]) -> bool {
         if self
             .links
             .get(id)
-            .is_some_and(|(link, _)| !link.reply.is_empty())
+            .is_some_and(|link| !link.reply.is_empty())
         {
             self.keep(id, last);
         }
-        let Some((link, identity)) = self.links.get(id) else {
+        let Some(link) = self.links.get(id) else {
             return false;
         };
         let is_timed = link.expired == 0 && !matches!(link.role, Role::Blocking(..));
         let Some(waiter) = link.pop_waiter(&self.common) else {
             return false;
         };
-        if let Some(backend) = link
-            .backend
-            .filter(|_| is_timed && waiter.recipient != Recipient::Opening)
-        {
-            let took = self.common.now.saturating_sub(waiter.since);
-            self.common.meter.replied(backend, took);
-        }
-        let kept = std::mem::take(&mut link.reply);
-        let reply = if kept.is_empty() { last } else { &kept };
-        let (verdict, denial) = match waiter.recipient {
-            Recipient::Opening => link.conversation.judge_opening(identity, reply),
-            // Its start, which says whether it is an error, is gone.
-            _ if std::mem::take(&mut link.reply_is_cut) => (Verdict::Error, reply),
-            _ => (link.conversation.judge(reply), reply),
-        };
-        let (role, is_last) = (link.role, link.waiters.is_empty());
-        let is_spent = link.backend.is_none() || link.is_half_closed;
-        if verdict == Verdict::Unavailable {
-            let quoted = reply[..reply.len().min(QUOTED_BYTES)].trim_ascii_end();
-            self.blame(id, Fault::Unavailable(quoted.escape_ascii().to_string()));
-        }
         if waiter.recipient == Recipient::Opening {
-            self.opening_answered(id, verdict, denial);
+            self.opening_answered(id, last);
             return false;
         }
+        if let Some(backend) = link.backend.filter(|_| is_timed) {
+            (self.common.meter).replied(backend, waiter.waited_ns(self.common.now));
+        }
+        let reply = if link.reply.is_empty() {
+            last
+        } else {
+            &link.reply
+        };
+        let verdict = match std::mem::take(&mut link.reply_is_cut) {
+            // Its start, which says whether it is an error, is gone.
+            true => Verdict::Error,
+            false => link.conversation.judge(reply),
+        };
+        if verdict == Verdict::Unavailable {
+            self.common.effects.actions.push(unavailable(id, reply));
+        }
+        let (role, is_last) = (link.role, link.waiters.is_empty());
+        let is_spent = link.backend.is_none() || link.is_half_closed;
         if let Role::Blocking(client, _) = role
             && let Some(client) = self.clients.get_mut(client)
         {
             client.state.blocked_on = None;
         }
-        match kept.is_empty() {
-            true => self.deliver(waiter, Arrival::Borrowed(last)),
-            false => self.deliver(waiter, Arrival::Owned(Ok(kept))),
+        if link.reply.is_empty() {
+            self.deliver(waiter, Arrival::Borrowed(last));
+        } else {
+            let kept = std::mem::take(&mut link.reply);
+            self.deliver_owned(waiter, Ok(kept));
         }
         match role {
             _ if !is_last => {}
@@ -232,10 +233,19 @@ impl Core {
         verdict != Verdict::Unavailable
     }
 
-    fn opening_answered(&mut self, id: LinkId, verdict: Verdict, denial: &[u8]) {
-        let Some((link, _)) = self.links.get(id) else {
+    #[cold]
+    fn opening_answered(&mut self, id: LinkId, last: &[u8]) {
+        let group = self.links.get(id).map(|link| link.group);
+        let identity = group.map(|group| self.links.identity(group).clone());
+        let Some((link, identity)) = self.links.get(id).zip(identity) else {
             return;
         };
+        let kept = std::mem::take(&mut link.reply);
+        let reply = if kept.is_empty() { last } else { &kept };
+        let (verdict, denial) = link.conversation.judge_opening(&identity, reply);
+        if verdict == Verdict::Unavailable {
+            self.common.effects.actions.push(unavailable(id, reply));
+        }
         match (verdict, &mut link.held) {
             (Verdict::Fine, Some((unanswered @ 2.., _))) => *unanswered -= 1,
             (Verdict::Fine, held) => {
@@ -253,4 +263,10 @@ impl Core {
             (Verdict::Unavailable, _) => self.close_link(id, Cause::Unreachable),
         }
     }
+}
+
+#[cold]
+fn unavailable(link: LinkId, reply: &[u8]) -> Action {
+    let quoted = reply[..reply.len().min(QUOTED_BYTES)].trim_ascii_end();
+    Action::Blame(link, Fault::Unavailable(quoted.escape_ascii().to_string()))
 }

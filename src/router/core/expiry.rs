@@ -73,7 +73,7 @@ impl Core {
             millis(self.common.now),
             millis(self.common.fleet.settings.request_timeout),
         );
-        while let Some((link, _)) = self.links.get(id)
+        while let Some(link) = self.links.get(id)
             && let Some(waiter) = link.waiters.get_mut(link.expired)
             && now_ms >= waiter.since_ms() + timeout_ms
             && !(matches!(link.role, Role::Blocking(..)) && link.held.is_none())
@@ -95,9 +95,7 @@ impl Core {
             link.expired += 1;
             let failure = Failure::at(Cause::Timeout, &link.name);
             if let Some(backend) = link.backend {
-                self.common
-                    .meter
-                    .replied(backend, self.common.fleet.settings.request_timeout);
+                (self.common.meter).replied(backend, timeout_ms.saturating_mul(1_000_000));
             }
             if is_silent {
                 link.last_active_ms = now_ms;
@@ -111,7 +109,7 @@ impl Core {
     }
 
     fn expire_link(&mut self, id: LinkId) {
-        let Some((link, _)) = self.links.get(id) else {
+        let Some(link) = self.links.get(id) else {
             return;
         };
         let idle_ms = millis(self.common.now).saturating_sub(link.last_active_ms);

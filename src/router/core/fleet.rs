@@ -12,6 +12,8 @@ use crate::placement::Epsilon;
 use crate::protocol::{Cause, Failure, Identity, Layout};
 
 pub struct Fleet {
+    /// Equal only in workers that see the same pool in the same state. They share copies.
+    pub id: u64,
     /// The same one for as long as no key has another home.
     pub layout: Rc<Layout>,
     /// In the order of the layout's ranking.
@@ -48,6 +50,7 @@ pub struct Settings {
 }
 
 impl Fleet {
+    #[inline(always)]
     pub(super) fn refusal(&self, backend: usize) -> Option<Failure> {
         match self.servers.get(backend) {
             Some(server) => Some(Failure::at(server.refusal?, &server.name)),

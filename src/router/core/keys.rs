@@ -3,29 +3,13 @@
 
 use super::Placement;
 use super::dispatch::Dispatch;
-use super::link::Link;
 use super::sharing::{GatheringId, Read, Sought};
 use super::versions::Version;
 use crate::placement::{Heat, KeyHash};
-use crate::protocol::{
-    Cause, Dispatcher, Failure, Found, Join, KeyRead, Request, Scope, routing_key,
-};
+use crate::protocol::{CacheKey, Cause, Dispatcher, Failure, Found, Join, KeyRead, Request, Scope};
 
 /// A request with more keys counts as a write to every key, which is cheaper.
 const MAX_WRITTEN_KEYS: usize = 256;
-
-/// The hashes of a whole cache key and of its routing key.
-fn hashes(cache_key: &[u8]) -> (KeyHash, KeyHash) {
-    let (whole, tag) = (KeyHash::of(cache_key), routing_key(cache_key));
-    (
-        whole,
-        if tag.len() == cache_key.len() {
-            whole
-        } else {
-            KeyHash::of(tag)
-        },
-    )
-}
 
 fn bit(routing_key: KeyHash) -> u64 {
     1 << (routing_key.get() >> 58)
@@ -37,12 +21,17 @@ impl Dispatch<'_> {
             && self.state.placement == Some(Placement::ByRequest)
     }
 
-    pub(super) fn note_read(&mut self, backend: usize, cache_key: &[u8]) -> KeyRead {
-        let (key, routing_key) = hashes(cache_key);
+    #[inline]
+    pub(super) fn note_read(&mut self, backend: usize, key: CacheKey<'_>) -> KeyRead {
+        let CacheKey {
+            text,
+            whole: key,
+            routing_key,
+        } = key;
         self.common.meter.counts.reads += 1;
         self.reads |= bit(routing_key);
-        let heat = self.common.meter.ask(backend, key, cache_key);
-        let heat = if self.uses_copies() {
+        let heat = self.common.meter.ask(backend, key, text);
+        let heat = if heat <= Heat::Hot || self.uses_copies() {
             heat
         } else {
             heat.min(Heat::Hot)
@@ -54,10 +43,14 @@ impl Dispatch<'_> {
         }
     }
 
-    pub(super) fn note_write(&mut self, backend: usize, cache_key: &[u8], scope: Scope) {
-        let (key, routing_key) = hashes(cache_key);
+    pub(super) fn note_write(&mut self, backend: usize, key: CacheKey<'_>, scope: Scope) {
+        let CacheKey {
+            text,
+            whole: key,
+            routing_key,
+        } = key;
         self.common.meter.counts.writes += 1;
-        self.common.meter.ask(backend, key, cache_key);
+        self.common.meter.ask(backend, key, text);
         let version = Version::of(if scope == Scope::Key {
             key
         } else {
@@ -69,7 +62,7 @@ impl Dispatch<'_> {
         if fleet.layout.is_failing_over() && self.failure.is_none() {
             let passed_over = fleet.layout.passed_over(routing_key);
             if !passed_over.is_empty()
-                && !(fleet.remember)(self.identity(), cache_key, backend, &passed_over)
+                && !(fleet.remember)(self.identity(), text, backend, &passed_over)
             {
                 self.failure = Some(Failure::at(
                     Cause::FailoverFull,
@@ -91,6 +84,7 @@ impl Dispatch<'_> {
     }
 
     /// Sends the gatherings that the client is in and that its next request must not overtake.
+    #[inline]
     pub(super) fn send_own_gatherings(&mut self, must_go: impl Fn(GatheringId, &Read) -> bool) {
         if self.state.gatherings.is_empty() {
             return;
@@ -116,19 +110,17 @@ impl Dispatch<'_> {
         join: Join,
     ) {
         let (group, connected_ms) = (self.state.group, self.state.connected_ms);
-        // A new client's own request has to show that it needs no password.
-        let is_vouched_for = |link: &Link| {
-            !link.needs_recheck(connected_ms, self.links.identity(group), self.common)
+        let link = self.check(backend);
+        let link = match link.and_then(|()| self.links.shared(group, backend, self.common)) {
+            Ok(link) => link,
+            Err(failure) => return self.fail(failure, join),
         };
-        if self.check(backend).is_err()
-            || !self
-                .links
-                .existing_shared(group, backend)
-                .is_none_or(is_vouched_for)
-        {
-            return self.send_plain(backend, request, Some(found), join);
-        }
-        let hash = self.sharing.hash(group, backend, request);
+        // A new client's own request has to show that it needs no password.
+        let is_open = match self.links.get(link) {
+            Some(link) if !link.needs_recheck(connected_ms, self.common) => link.is_open,
+            _ => return self.send_plain(backend, request, Some(found), join),
+        };
+        let hash = request.hash_with(self.links.identity_hash(group) ^ backend as u64, key);
         let sought = Sought {
             hash,
             group,
@@ -139,8 +131,10 @@ impl Dispatch<'_> {
         };
         // An earlier read that is still on its way could see a later write than the copy has.
         if key.heat == Heat::Copy
+            && is_open
             && !self.state.replies.awaits_read(bit(key.routing_key))
-            && let Some(copy) = self.sharing.copies.find(&sought, self.common)
+            && let Some(copy) =
+                (self.sharing.copies).find(&sought, self.links.identity(group), self.common)
         {
             let (mut reply, meter) = (self.common.buffers.take(), &mut self.common.meter);
             reply.extend_from_slice(copy);
@@ -162,8 +156,7 @@ impl Dispatch<'_> {
             Some(id) != gathering && (!by_request || read.key.routing_key == key.routing_key)
         });
         let Some(gathering) = gathering else {
-            let link = self.links.shared(group, backend, self.common);
-            if let Some((link, number)) = self.send_on(link, request, Some(found), join) {
+            if let Some(number) = self.send_on(link, request, Some(found), join) {
                 self.sharing.note_sent(hash, link, number);
             }
             return;

@@ -46,7 +46,7 @@ pub enum Recipient {
 pub struct Waiter {
     pub recipient: Recipient,
     pub request_bytes: u32,
-    pub since: Duration,
+    pub since_ns: u64,
     /// If it is a read, what its reply holds.
     pub found: Option<Found>,
     /// The identical reads that are to be sent when this one is over.
@@ -58,14 +58,18 @@ impl Waiter {
         Self {
             recipient,
             request_bytes: 0,
-            since: now,
+            since_ns: now.as_nanos() as u64,
             found: None,
             followed_by: None,
         }
     }
 
     pub fn since_ms(&self) -> u64 {
-        millis(self.since)
+        self.since_ns / 1_000_000
+    }
+
+    pub fn waited_ns(&self, now: Duration) -> u64 {
+        (now.as_nanos() as u64).saturating_sub(self.since_ns)
     }
 }
 
@@ -104,6 +108,7 @@ pub struct Link {
     pub is_listed_to_write: bool,
     /// Requests that have not been reported yet.
     pub new_requests: u64,
+    has_recheck: bool,
     checked_ms: u64,
     pub last_active_ms: u64,
     pub charged_bytes: usize,
@@ -111,13 +116,20 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(group: GroupId, backend: usize, permit: LinkPermit, common: &Common) -> Self {
+    pub fn new(
+        (group, identity): (GroupId, &Identity),
+        backend: usize,
+        permit: LinkPermit,
+        common: &Common,
+    ) -> Self {
+        let conversation = Conversation::new(common.protocol);
         Self {
+            has_recheck: conversation.has_recheck(identity),
             group,
             backend: Some(backend),
             name: Arc::clone(&common.fleet.servers[backend].name),
             role: Role::Shared,
-            conversation: Conversation::new(common.protocol),
+            conversation,
             waiters: VecDeque::new(),
             expired: 0,
             answered: 0,
@@ -177,11 +189,12 @@ impl Link {
 
     /// A server that is given a password leaves its open connections logged in. Without this, clients
     /// that connect later would be let in through them.
-    pub fn needs_recheck(&self, connected_ms: u64, identity: &Identity, common: &Common) -> bool {
+    #[inline]
+    pub fn needs_recheck(&self, connected_ms: u64, common: &Common) -> bool {
         connected_ms >= self.checked_ms
             && millis(common.now) >= self.checked_ms + RECHECK_MS
             && self.held.is_none()
-            && self.conversation.has_recheck(identity)
+            && self.has_recheck
     }
 
     pub fn recheck(&mut self, common: &Common) {
@@ -204,6 +217,7 @@ impl Link {
     }
 
     /// Ends the copies of what the next request may change, until that has been answered.
+    #[inline(always)]
     pub fn begin_writes(&mut self, common: &Common) {
         for &(backend, version) in &common.written {
             if backend.is_none_or(|backend| Some(backend) == self.backend) {
@@ -222,6 +236,7 @@ impl Link {
         }
     }
 
+    #[inline(always)]
     pub fn pop_waiter(&mut self, common: &Common) -> Option<Waiter> {
         let waiter = self.waiters.pop_front()?;
         self.expired = self.expired.saturating_sub(1);
@@ -233,6 +248,7 @@ impl Link {
     }
 
     /// Ends the writes of the waiters numbered below `end`.
+    #[inline(always)]
     pub fn end_writes(&mut self, end: u64, common: &Common) {
         while let Some((_, version)) = self.writes.pop_front_if(|(number, _)| *number < end) {
             common.budget.usage.versions.end_write(version);
@@ -240,6 +256,7 @@ impl Link {
     }
 
     /// Returns the size of the request.
+    #[inline(always)]
     pub fn enqueue(
         &mut self,
         id: LinkId,
@@ -249,9 +266,8 @@ impl Link {
         common: &mut Common,
     ) -> usize {
         let request_bytes = request.bytes().map(<[u8]>::len).iter().sum();
-        let now_ms = millis(common.now);
         if self.waiters.is_empty() {
-            self.last_active_ms = now_ms;
+            self.last_active_ms = millis(common.now);
         }
         self.conversation
             .write(request, common.buffers.back_of(&mut self.output));
@@ -265,11 +281,11 @@ impl Link {
         request_bytes
     }
 
+    #[inline(always)]
     pub fn list_to_write(&mut self, id: LinkId, common: &mut Common) {
         if !std::mem::replace(&mut self.is_listed_to_write, true) {
             common.effects.links_to_write.push(id);
         }
-        self.charge(common);
     }
 
     pub fn cut_reply(&mut self, common: &mut Common) {

@@ -1,6 +1,6 @@
 //! All of a core's links, grouped by the identity that they were opened with.
 
-use ahash::AHashMap;
+use ahash::{AHashMap, RandomState};
 use slotmap::{SlotMap, new_key_type};
 
 use super::budget::LinkPermit;
@@ -15,6 +15,8 @@ new_key_type! {
 /// It lasts while it has a client or a link, and so does the login in its identity.
 struct Group {
     identity: Identity,
+    /// The same in every worker.
+    hash: u64,
     /// By backend.
     shared: Vec<Option<LinkId>>,
     spares: Vec<LinkId>,
@@ -39,11 +41,9 @@ impl Links {
         self.links.iter()
     }
 
-    /// The link, and the identity that it has.
-    pub fn get(&mut self, id: LinkId) -> Option<(&mut Link, &Identity)> {
-        let link = self.links.get_mut(id)?;
-        let identity = &self.groups[link.group].identity;
-        Some((link, identity))
+    #[inline]
+    pub fn get(&mut self, id: LinkId) -> Option<&mut Link> {
+        self.links.get_mut(id)
     }
 
     pub fn backend_of(&self, id: LinkId) -> Option<usize> {
@@ -52,6 +52,10 @@ impl Links {
 
     pub fn identity(&self, group: GroupId) -> &Identity {
         &self.groups[group].identity
+    }
+
+    pub fn identity_hash(&self, group: GroupId) -> u64 {
+        self.groups[group].hash
     }
 
     pub fn has_clients(&self, group: GroupId) -> bool {
@@ -66,6 +70,7 @@ impl Links {
         let group = self.find(identity).unwrap_or_else(|| {
             let group = self.groups.insert(Group {
                 identity: identity.clone(),
+                hash: RandomState::with_seeds(1, 2, 3, 4).hash_one(identity),
                 shared: Vec::new(),
                 spares: Vec::new(),
                 clients: 0,
@@ -120,19 +125,29 @@ impl Links {
         }
     }
 
+    #[inline]
     pub fn shared(
         &mut self,
         group: GroupId,
         backend: usize,
         common: &mut Common,
     ) -> Result<LinkId, Failure> {
-        if let Some(&Some(id)) = self.groups[group].shared.get(backend) {
-            let link = &self.links[id];
-            return match link.is_overwhelmed() {
-                true => Err(Failure::at(Cause::Unreachable, &link.name)),
-                false => Ok(id),
-            };
+        match self.groups[group].shared.get(backend) {
+            Some(&Some(id)) if self.links[id].is_overwhelmed() => {
+                Err(Failure::at(Cause::Unreachable, &self.links[id].name))
+            }
+            Some(&Some(id)) => Ok(id),
+            _ => self.open_shared(group, backend, common),
         }
+    }
+
+    #[cold]
+    fn open_shared(
+        &mut self,
+        group: GroupId,
+        backend: usize,
+        common: &mut Common,
+    ) -> Result<LinkId, Failure> {
         let id = self.open(group, backend, true, common)?;
         set_shared(&mut self.groups[group], backend, id);
         Ok(id)
@@ -170,7 +185,7 @@ impl Links {
         let permit = permit
             .or_else(|| self.make_room(shared, common))
             .ok_or(Cause::MaxLinks)?;
-        let mut link = Link::new(group, backend, permit, common);
+        let mut link = Link::new((group, self.identity(group)), backend, permit, common);
         link.begin_opening(self.identity(group), common);
         self.groups[group].links += 1;
         let link = self.links.insert(link);
@@ -187,7 +202,7 @@ impl Links {
         common: &Common,
     ) -> Option<LinkId> {
         let link = Link::new(
-            group,
+            (group, self.identity(group)),
             backend,
             common.budget.usage.permit_link(true)?,
             common,

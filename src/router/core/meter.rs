@@ -1,7 +1,5 @@
 //! What a core has seen of its traffic: for the cap, and for the operator.
 
-use std::time::Duration;
-
 use ahash::AHashMap;
 
 use super::{Core, Fleet};
@@ -21,6 +19,7 @@ pub struct Meter {
     active: Vec<usize>,
     /// The hottest keys of the last report, with their text once it has passed again.
     texts: AHashMap<KeyHash, Option<Box<[u8]>>>,
+    lacks_texts: bool,
 }
 
 /// The traffic since the last report. Backends are indexes into the fleet.
@@ -42,9 +41,11 @@ impl Meter {
                 .collect(),
             active: Vec::new(),
             texts: AHashMap::new(),
+            lacks_texts: false,
         }
     }
 
+    #[inline]
     fn traffic(&mut self, backend: usize) -> &mut BackendTraffic {
         let traffic = &mut self.backends[backend];
         if traffic.asked + traffic.replies == 0 {
@@ -54,16 +55,22 @@ impl Meter {
     }
 
     /// Counts a key that a client reads or writes. `key` is the hash of all of `text`.
+    #[inline]
     pub fn ask(&mut self, backend: usize, key: KeyHash, text: &[u8]) -> Heat {
         let traffic = self.traffic(backend);
         traffic.asked += 1;
         traffic.sent += 1;
-        if !self.texts.is_empty()
-            && let Some(unknown @ None) = self.texts.get_mut(&key)
-        {
-            *unknown = Some(text[..text.len().min(MAX_SHOWN_KEY_BYTES)].into());
+        if self.lacks_texts {
+            self.note_text(key, text);
         }
         self.cap.ask(backend, key)
+    }
+
+    fn note_text(&mut self, key: KeyHash, text: &[u8]) {
+        if let Some(unknown @ None) = self.texts.get_mut(&key) {
+            *unknown = Some(text[..text.len().min(MAX_SHOWN_KEY_BYTES)].into());
+            self.lacks_texts = self.texts.values().any(Option::is_none);
+        }
     }
 
     /// The key that was last asked of `backend` does not go to it.
@@ -72,11 +79,12 @@ impl Meter {
         self.cap.spare(backend);
     }
 
-    pub fn replied(&mut self, backend: usize, took: Duration) {
+    #[inline]
+    pub fn replied(&mut self, backend: usize, took_ns: u64) {
         let traffic = self.traffic(backend);
         traffic.replies += 1;
-        traffic.reply_time += took;
-        traffic.slowest = traffic.slowest.max(took);
+        traffic.reply_time_ns = traffic.reply_time_ns.saturating_add(took_ns);
+        traffic.slowest_ns = traffic.slowest_ns.max(took_ns);
     }
 
     pub fn found(&mut self, [hits, misses]: [u64; 2]) {
@@ -115,6 +123,7 @@ impl Core {
             .iter()
             .map(|(heavy, text)| (heavy.key, text.clone()));
         meter.texts = texts.collect();
+        meter.lacks_texts = meter.texts.values().any(Option::is_none);
         let traffic = |backend: usize| (backend, std::mem::take(&mut meter.backends[backend]));
         Some(Report {
             counts: std::mem::take(&mut meter.counts),

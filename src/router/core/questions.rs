@@ -2,14 +2,17 @@
 
 use slotmap::Key;
 
-use super::client::millis;
+use super::Common;
+use super::client::{Placement, State, millis};
 use super::dispatch::Dispatch;
 use super::link::Recipient;
 use super::links::GroupId;
-use crate::protocol::{Answer, Dispatcher, Identity, Request};
+use crate::protocol::{Answer, Dispatcher, Failure, Identity, Request};
 
 /// How many backends are compared when any will do.
 const CANDIDATES: usize = 8;
+/// How many backends are asked a question that any of them could answer.
+const MAX_ASKED: usize = 3;
 
 /// A request that the session has sent on its own behalf.
 pub struct Question {
@@ -20,6 +23,26 @@ pub struct Question {
     /// The backends that have been asked.
     pub asked: Vec<usize>,
     pub answer: Option<Answer>,
+}
+
+impl State {
+    /// A question without an answer is asked again, of another backend.
+    pub(super) fn answer_question(&mut self, answer: Answer, common: &mut Common) {
+        let Some(question) = &mut self.question else {
+            return;
+        };
+        let is_outage = answer.as_ref().is_err_and(Failure::is_outage);
+        let has_others = question.wanted.is_none()
+            && question.asked.len() < MAX_ASKED.min(common.fleet.servers.len());
+        if is_outage && matches!(self.placement, Some(Placement::On(_))) {
+            self.placement = None;
+        } else if !(is_outage && has_others) {
+            if let Err(failure) = &answer {
+                common.effects.failures[failure.cause] += 1;
+            }
+            question.answer = Some(answer);
+        }
+    }
 }
 
 impl Dispatch<'_> {

@@ -44,6 +44,7 @@ impl Replies {
     }
 
     /// Adds a slot, and returns its number.
+    #[inline(always)]
     pub fn push(&mut self, answer: Option<Answer>, join: Join, buffers: &mut Buffers) -> u32 {
         if self.slots.capacity() == 0 {
             self.slots = buffers.take_slots();
@@ -68,6 +69,7 @@ impl Replies {
     }
 
     /// Records what the slots from the `first` on read.
+    #[inline]
     pub fn mark_reads(&mut self, first: usize, reads: u64) {
         for index in first..self.slots.len() {
             self.slots[index].reads = reads;
@@ -90,6 +92,7 @@ impl Replies {
     }
 
     /// Fills a slot from bytes that cannot be kept. The first slot's go straight to the output.
+    #[inline(always)]
     pub fn fill_from(
         &mut self,
         number: u32,
@@ -113,6 +116,7 @@ impl Replies {
         self.fill(number, Ok(kept));
     }
 
+    #[inline(always)]
     pub fn fill(&mut self, number: u32, answer: Answer) {
         if let Some(slot) = self.slots.get_mut(number.wrapping_sub(self.first) as usize) {
             self.slot_bytes += answer.as_ref().map_or(0, Vec::len);
@@ -135,43 +139,49 @@ impl Replies {
 
     /// Moves every reply whose turn has come, and whose parts have all come, to the output.
     pub fn advance(&mut self, session: &mut Session, buffers: &mut Buffers) {
-        while let Some(parts) = self.slots.front().map(|slot| slot.parts) {
-            let is_filled = |slot: &Slot| slot.answer.is_some();
-            let unknown = self.slots.range(self.filled as usize..parts as usize);
-            self.filled += unknown.take_while(|slot| is_filled(slot)).count() as u32;
-            if self.filled < parts {
-                return;
-            }
-            self.write_first(parts as usize, session, buffers);
-            for slot in self.slots.drain(..parts as usize) {
-                if let Some(Ok(reply)) = slot.answer {
+        while let Some(first) = self.slots.front_mut() {
+            match (first.parts, &mut first.answer) {
+                (_, None) => return,
+                (1, Some(Ok(reply))) if first.join.passes() && self.output.is_empty() => {
                     self.slot_bytes -= reply.len();
-                    buffers.give(reply);
+                    std::mem::swap(self.output.back(), reply);
+                }
+                (1, Some(answer)) => {
+                    let out = buffers.back_of(&mut self.output);
+                    session.join(&first.join, &[answer.as_deref()], out);
+                }
+                (parts, _) => {
+                    if !self.join_first(parts, session, buffers) {
+                        return;
+                    }
+                    (1..parts).for_each(|_| self.drop_first(buffers));
                 }
             }
-            (self.first, self.filled) = (self.first.wrapping_add(parts), 0);
+            self.drop_first(buffers);
         }
         buffers.give_slots(std::mem::take(&mut self.slots));
     }
 
-    fn write_first(&mut self, parts: usize, session: &mut Session, buffers: &mut Buffers) {
-        if let Slot {
-            answer: Some(Ok(reply)),
-            join,
-            parts: 1,
-            ..
-        } = &mut self.slots[0]
-            && join.passes()
-            && self.output.is_empty()
-        {
-            self.slot_bytes -= reply.len();
-            return std::mem::swap(self.output.back(), reply);
+    /// Writes the reply that has the first `parts` slots. Returns `false` if some are still empty.
+    fn join_first(&mut self, parts: u32, session: &mut Session, buffers: &mut Buffers) -> bool {
+        let unknown = self.slots.range(self.filled as usize..parts as usize);
+        self.filled += unknown.take_while(|slot| slot.answer.is_some()).count() as u32;
+        if self.filled < parts {
+            return false;
         }
-        let mut outcomes = self.slots.range(..parts).filter_map(Slot::outcome);
-        let (join, out) = (&self.slots[0].join, buffers.back_of(&mut self.output));
-        match parts {
-            1 => session.join(join, outcomes.next().as_slice(), out),
-            _ => session.join(join, &outcomes.collect::<Vec<_>>(), out),
+        self.filled = 0;
+        let outcomes = self.slots.range(..parts as usize).filter_map(Slot::outcome);
+        let out = buffers.back_of(&mut self.output);
+        session.join(&self.slots[0].join, &outcomes.collect::<Vec<_>>(), out);
+        true
+    }
+
+    #[inline(always)]
+    fn drop_first(&mut self, buffers: &mut Buffers) {
+        self.first = self.first.wrapping_add(1);
+        if let Some(Some(Ok(reply))) = self.slots.pop_front().map(|slot| slot.answer) {
+            self.slot_bytes -= reply.len();
+            buffers.give(reply);
         }
     }
 }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use ahash::{AHashMap, RandomState};
+use ahash::AHashMap;
 use slotmap::{SlotMap, new_key_type};
 
 use super::copies::{Copies, Validity};
@@ -67,7 +67,6 @@ struct Recent {
 }
 
 pub struct Sharing {
-    hasher: RandomState,
     recent: Box<[Recent]>,
     gatherings: SlotMap<GatheringId, Gathering>,
     unsent: AHashMap<u64, GatheringId>,
@@ -80,8 +79,6 @@ pub struct Sharing {
 impl Default for Sharing {
     fn default() -> Self {
         Self {
-            // A collision only keeps a read from being shared, so the seed need not be secret.
-            hasher: RandomState::with_seeds(0x243f_6a88, 0x85a3_08d3, 0x1319_8a2e, 0x0370_7344),
             recent: vec![Recent::default(); RECENT_READS].into(),
             gatherings: SlotMap::default(),
             unsent: AHashMap::new(),
@@ -97,24 +94,33 @@ impl Sharing {
         !self.due.is_empty() || !self.failed.is_empty()
     }
 
-    pub fn hash(&self, group: GroupId, backend: usize, request: Request<'_>) -> u64 {
-        self.hasher.hash_one((group, backend, request))
-    }
-
     pub fn note_sent(&mut self, hash: u64, link: LinkId, number: u64) {
         self.recent[hash as usize % RECENT_READS] = Recent { hash, link, number };
     }
 
     /// The unsent gathering that `sought` should join. `None` if it should go by itself.
+    #[inline]
     pub fn gathering_for(
         &mut self,
         sought: &Sought<'_>,
         links: &mut Links,
         now: Duration,
     ) -> Option<GatheringId> {
-        if !self.unsent.is_empty()
-            && let Some(&id) = self.unsent.get(&sought.hash)
-        {
+        let is_new = self.unsent.is_empty()
+            && self.recent[sought.hash as usize % RECENT_READS].hash != sought.hash;
+        match is_new && sought.key.heat < Heat::Keep {
+            true => None,
+            false => self.find_or_begin(sought, links, now),
+        }
+    }
+
+    fn find_or_begin(
+        &mut self,
+        sought: &Sought<'_>,
+        links: &mut Links,
+        now: Duration,
+    ) -> Option<GatheringId> {
+        if let Some(&id) = self.unsent.get(&sought.hash) {
             let read = &mut self.gatherings[id].read;
             read.key.heat = read.key.heat.max(sought.key.heat);
             return read.is(sought).then_some(id);
@@ -123,7 +129,7 @@ impl Sharing {
         let link = (recent.hash == sought.hash)
             .then(|| links.get(recent.link))
             .flatten();
-        let in_flight = link.and_then(|(link, _)| link.waiter(recent.number));
+        let in_flight = link.and_then(|link| link.waiter(recent.number));
         // A reply that is to be copied needs its read kept, which a gathering of one does.
         if in_flight.is_none() && sought.key.heat < Heat::Keep {
             return None;
@@ -184,15 +190,11 @@ impl Sharing {
         gathering.is_sent = true;
         let read = &gathering.read;
         self.unsent.remove(&read.hash);
-        let stamp =
-            (read.key.heat >= Heat::Keep).then(|| common.budget.usage.versions.stamp(read.key));
-        gathering.validity = stamp.flatten().map(|stamp| Validity {
-            stamp,
-            epoch: common.epoch,
-            since: common.now,
-        });
+        if read.key.heat >= Heat::Keep {
+            gathering.validity = Validity::now(read.key, links.identity(read.group), common);
+        }
         let link = links.shared(read.group, read.backend, common);
-        match link.map(|link| links.get(link).map(|(found, _)| (link, found))) {
+        match link.map(|link| links.get(link).map(|found| (link, found))) {
             Ok(Some((link_id, link))) => {
                 let (hash, number) = (read.hash, link.next_number());
                 link.enqueue(
@@ -262,7 +264,7 @@ impl Core {
         if let (Some(validity), Ok(reply)) = (validity, for_others)
             && read.found.count(self.common.protocol, reply) != [0, 0]
         {
-            self.sharing.copies.add(read, reply, validity);
+            (self.sharing.copies).add(read, reply, validity, &self.common);
         }
     }
 }

@@ -85,7 +85,7 @@ impl Core {
         if own.blocks {
             let failure = link.is_none().then(|| Err(Cause::KeyMoved.into()));
             let slot = state.replies.push(failure, Join::Pass, &mut common.buffers);
-            let (link_id, (link, _)) = (link?, self.links.get(link?)?);
+            let (link_id, link) = (link?, self.links.get(link?)?);
             link.await_sent(Recipient::Slot(id, slot), common);
             (state.blocked_on, state.in_flight, state.must_settle) = (Some(link_id), 1, true);
             state.is_waiting_at_backend = true;
@@ -126,10 +126,7 @@ impl Core {
         };
         let state = &mut client.state;
         let take = |link_id| {
-            let (link, _) = self
-                .links
-                .get(link_id)
-                .filter(|(link, _)| link.is_at_rest())?;
+            let link = self.links.get(link_id).filter(|link| link.is_at_rest())?;
             let (blocks, key) = match link.role {
                 Role::Blocking(_, key) => (true, key),
                 Role::Watching(_, key) => (false, key),

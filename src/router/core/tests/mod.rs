@@ -51,6 +51,7 @@ fn fleet(names: &[&str]) -> Fleet {
     let members = names.iter().map(|&name| Member::new(name, Weight::ONE));
     let ranking = Ranking::new(members.collect(), Vec::new()).unwrap();
     Fleet {
+        id: ranking.fingerprint(),
         layout: Rc::new(Layout::new(Rc::new(ranking), Box::default())),
         servers: (names.iter().map(|&name| Server {
             name: name.into(),
