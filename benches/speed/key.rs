@@ -1,12 +1,14 @@
-//! What a client sends before its first request, to give the proxy a key.
+//! Where a proxy finds its key, and what a client sends first to give it one.
 
 use std::net::Ipv4Addr;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Opening {
-    Nothing,
+pub enum Key {
     Header,
-    ClientHello,
+    Request,
+    ClientIp,
+    Sni,
+    Fixed,
     ProxyV2,
 }
 
@@ -15,13 +17,25 @@ pub fn client_address(key: u32) -> Ipv4Addr {
     Ipv4Addr::new(127, 1, (key / 250 % 4) as u8, (key % 250 + 1) as u8)
 }
 
-impl Opening {
-    /// The length is the same for every key, so that a backend can skip it without parsing.
-    pub fn bytes(self, key: u32) -> Vec<u8> {
+impl Key {
+    /// The lines of hrw-proxy's listener that choose this key.
+    pub fn listener_options(self) -> &'static str {
         match self {
-            Self::Nothing => Vec::new(),
+            Self::Header => "",
+            Self::Request => "key = 'request'",
+            Self::ClientIp => "key = 'client-ip'",
+            Self::Sni => "key = 'sni'",
+            Self::Fixed => "key = 'fixed'\nfixed_key = 'one'",
+            Self::ProxyV2 => "key = 'client-ip'\nproxy_protocol_from = ['127.0.0.0/8']",
+        }
+    }
+
+    /// The length is the same for every key, so that a backend can skip it without parsing.
+    pub fn opening(self, key: u32) -> Vec<u8> {
+        match self {
+            Self::Request | Self::ClientIp | Self::Fixed => Vec::new(),
             Self::Header => with_length(format!("user:{key:010}").as_bytes()),
-            Self::ClientHello => client_hello(&format!("host-{key:010}.example")),
+            Self::Sni => client_hello(&format!("host-{key:010}.example")),
             Self::ProxyV2 => {
                 let source = client_address(key).octets();
                 let addresses = [source, [127, 0, 0, 1], [0x9c, 0x40, 0x1c, 0xe8]].concat();

@@ -14,17 +14,17 @@ use mio::net::{TcpListener, TcpStream};
 use slab::Slab;
 
 use super::{
-    Tally,
-    opening::{Opening, client_address},
+    bytes::Queue,
     peer::{Backend, Client},
-    wire::Outbox,
 };
 use crate::{
+    key::client_address,
     ready::{Turns, connect, new_socket, unless_blocked},
+    stream::Tally,
     system::defer_port_choice,
 };
 
-pub const BACKENDS: usize = 3;
+const BACKENDS: usize = 3;
 
 enum Role {
     Client(Client),
@@ -33,7 +33,7 @@ enum Role {
 
 struct Peer {
     socket: TcpStream,
-    outbox: Outbox,
+    outbox: Queue,
     role: Role,
 }
 
@@ -74,18 +74,19 @@ impl Sockets {
         self.write_limit_bytes = bytes;
     }
 
-    pub fn backend_addresses(&self) -> Result<Vec<SocketAddr>> {
-        let ports = self.listeners.iter().map(TcpListener::local_addr);
-        ports
-            .map(|bound| Ok((Ipv4Addr::LOCALHOST, bound?.port()).into()))
-            .collect()
+    pub fn backend_addresses(&self, count: usize) -> Result<Vec<SocketAddr>> {
+        let address = |index: usize| {
+            let host = Ipv4Addr::new(127, 2, (index / 250) as u8, (index % 250 + 1) as u8);
+            Ok((host, self.listeners[index % BACKENDS].local_addr()?.port()).into())
+        };
+        (0..count).map(address).collect()
     }
 
     /// Opens a client connection. Its opening will leave in one write with its first request.
     pub fn connect(
         &mut self,
         address: SocketAddr,
-        opening: Opening,
+        opening: &[u8],
         key: u32,
         client: Client,
     ) -> Result<usize> {
@@ -93,14 +94,14 @@ impl Sockets {
         defer_port_choice(&socket)?;
         socket.bind(&SocketAddr::from((client_address(key), 0)).into())?;
         let index = self.add(connect(socket, address)?, Role::Client(client))?;
-        self.peers[index].outbox.copy(&opening.bytes(key));
+        self.peers[index].outbox.copy(opening);
         Ok(index)
     }
 
     fn add(&mut self, mut socket: TcpStream, role: Role) -> Result<usize> {
         let token = self.peers.vacant_key() + BACKENDS;
         self.turns.watch(&mut socket, token)?;
-        let outbox = Outbox::default();
+        let outbox = Queue::default();
         Ok(self.peers.insert(Peer {
             socket,
             outbox,
@@ -113,11 +114,7 @@ impl Sockets {
     }
 
     /// Lets `fill` queue requests on a client connection, and starts to send them.
-    pub fn send(
-        &mut self,
-        index: usize,
-        fill: impl FnOnce(&mut Client, &mut Outbox),
-    ) -> Result<()> {
+    pub fn send(&mut self, index: usize, fill: impl FnOnce(&mut Client, &mut Queue)) -> Result<()> {
         let peer = &mut self.peers[index];
         if let Role::Client(client) = &mut peer.role {
             fill(client, &mut peer.outbox);

@@ -5,6 +5,10 @@ use std::{
     fs, io,
     os::{fd::AsRawFd, unix::process::CommandExt},
     process::Command,
+    sync::{
+        Barrier,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -71,6 +75,26 @@ pub fn isolated<T: Send>(cores: Cores, work: impl FnOnce() -> Result<T> + Send) 
     thread::scope(|scope| joined(scope.spawn(enter_and_work)))
 }
 
+/// Runs `work` while a busy loop competes for `core`, and so takes half of it.
+pub fn beside_busy_loop<T>(core: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (pinned, done) = (Barrier::new(2), AtomicBool::new(false));
+    thread::scope(|scope| {
+        let busy = scope.spawn(|| {
+            let outcome = pin(&[core]);
+            pinned.wait();
+            while !done.load(Ordering::Relaxed) {
+                std::hint::spin_loop();
+            }
+            outcome
+        });
+        pinned.wait();
+        let outcome = work();
+        done.store(true, Ordering::Relaxed);
+        joined(busy)?;
+        outcome
+    })
+}
+
 /// Waits for a thread and passes its panic on, if it had one.
 pub fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread
@@ -83,6 +107,11 @@ pub fn raise_descriptor_limit() -> io::Result<()> {
     let mut limit = process::getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     Ok(process::setrlimit(Resource::Nofile, limit)?)
+}
+
+pub fn descriptor_limit() -> usize {
+    let limit = process::getrlimit(Resource::Nofile).maximum;
+    limit.map_or(usize::MAX, |limit| limit as usize)
 }
 
 /// User and kernel time of all of a process's threads, ended ones included, to the nanosecond.

@@ -21,7 +21,7 @@ const PIPE_BYTES: usize = 1 << 20;
 const LISTENER: usize = 0;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Direction {
+enum Direction {
     Upload,
     Download,
 }

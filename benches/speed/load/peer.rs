@@ -5,46 +5,62 @@ use std::{collections::VecDeque, time::Instant};
 use anyhow::{Context, Result};
 
 use super::{
-    Stream, Tally,
-    wire::{HEAD_BYTES, Outbox, Request, verify},
+    bytes::{Queue, verify},
+    commands::{self, GREETING_MARK},
+    synthetic::{HEAD_BYTES, Request},
 };
+use crate::stream::{Protocol, Stream, Tally};
 
 pub struct Client {
     pub stream: usize,
-    /// The rest of each awaited reply, and when its request was due to be sent.
-    awaited: VecDeque<(&'static [u8], Instant)>,
+    /// The reply to a greeting differs from server to server, and is skipped up to these bytes.
+    marks: &'static [u8],
+    expected: Queue,
+    /// The length of the rest of each awaited reply, and when its request was due to be sent.
+    awaited: VecDeque<(usize, Instant)>,
 }
 
 impl Client {
-    pub fn new(stream: usize) -> Self {
-        let awaited = VecDeque::new();
-        Self { stream, awaited }
+    pub fn new(stream: usize, greets: bool) -> Self {
+        Self {
+            stream,
+            marks: if greets { &[GREETING_MARK, b'\n'] } else { &[] },
+            expected: Queue::default(),
+            awaited: VecDeque::new(),
+        }
     }
 
     pub fn is_idle(&self) -> bool {
         self.awaited.is_empty()
     }
 
-    pub fn ask(&mut self, stream: &Stream, number: u64, due: Instant, outbox: &mut Outbox) {
-        let request = Request {
-            number,
-            body_bytes: stream.body_bytes,
-            reply_bytes: stream.reply_bytes,
-        };
-        outbox.copy(&request.encode());
-        outbox.push(request.body());
-        self.awaited.push_back((request.reply(), due));
+    pub fn ask(&mut self, stream: &Stream, number: usize, due: Instant, outbox: &mut Queue) {
+        let before = self.expected.len();
+        match stream.protocol {
+            Protocol::Synthetic => Request::of(stream, number).exchange(outbox, &mut self.expected),
+            _ => commands::exchange(stream, number, outbox, &mut self.expected),
+        }
+        self.awaited.push_back((self.expected.len() - before, due));
     }
 
     pub fn receive(&mut self, mut bytes: &[u8], tally: &mut Tally) -> Result<()> {
         let now = Instant::now();
-        while !bytes.is_empty() {
-            let (rest, due) = self.awaited.front_mut().context("a reply to no request")?;
-            verify(rest, &mut bytes).context("in a reply")?;
-            if rest.is_empty() {
-                tally.latencies.push(now - *due);
-                self.awaited.pop_front();
+        while let ([mark, marks @ ..], [byte, rest @ ..]) = (self.marks, bytes) {
+            if byte == mark {
+                self.marks = marks;
             }
+            bytes = rest;
+        }
+        self.expected.check_off(bytes).context("in a reply")?;
+        let mut length = bytes.len();
+        while let Some((rest, due)) = self.awaited.front_mut() {
+            if length < *rest {
+                *rest -= length;
+                break;
+            }
+            length -= *rest;
+            tally.latencies.push(now - *due);
+            self.awaited.pop_front();
         }
         Ok(())
     }
@@ -71,7 +87,7 @@ impl Backend {
     }
 
     /// Returns how many requests these bytes completed.
-    pub fn receive(&mut self, bytes: &[u8], outbox: &mut Outbox) -> Result<u64> {
+    pub fn receive(&mut self, bytes: &[u8], outbox: &mut Queue) -> Result<u64> {
         let skipped = self.skip_bytes.min(bytes.len());
         self.skip_bytes -= skipped;
         let mut bytes = &bytes[skipped..];
@@ -88,7 +104,8 @@ impl Backend {
                 let request = Request::decode(self.head)?;
                 (self.body, self.reply) = (request.body(), request.reply());
             }
-            verify(&mut self.body, &mut bytes).context("in a request")?;
+            let length = verify(self.body, bytes).context("in a request")?;
+            (self.body, bytes) = (&self.body[length..], &bytes[length..]);
             if self.body.is_empty() {
                 outbox.push(self.reply);
                 self.head_bytes = 0;

@@ -1,85 +1,90 @@
-//! The load generator and its verifying backends.
+//! The load generator, which checks every reply, and the backends of its own protocol.
 
-mod opening;
+pub mod bytes;
+pub mod commands;
 mod peer;
 mod sockets;
-mod stream;
-mod wire;
+mod synthetic;
 
 use std::{
-    io::{Read, Write},
+    io::Read,
     net::{SocketAddr, TcpStream},
+    thread,
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
 
-pub use self::{
-    opening::Opening,
-    stream::{Pace, Stream, Tally},
-};
 use self::{
+    bytes::Queue,
     peer::Client,
     sockets::Sockets,
-    wire::{Request, verify},
+    synthetic::{Request, SMALL_REPLY_BYTES},
 };
-use crate::process::STEP_TIMEOUT;
+use crate::{
+    key::Key,
+    process::STEP_TIMEOUT,
+    stream::{Command, Pace, Protocol, Stream, Tally},
+};
 
 /// Connections opened at once: few enough for any contestant's default backlog.
 const CONNECT_BATCH: usize = 32;
+const ONE_REQUEST: Stream = Protocol::Synthetic.stream(Command::Get, SMALL_REPLY_BYTES, 1);
 
 /// Makes one request with a header, and blocks. Another thread must be running the backends.
 pub fn ask_once(address: SocketAddr) -> Result<()> {
-    let request = Request {
-        number: 0,
-        body_bytes: 0,
-        reply_bytes: 8,
-    };
+    let (mut request, mut expected) = (Queue::default(), Queue::default());
+    Request::of(&ONE_REQUEST, 0).exchange(request.copy(&Key::Header.opening(0)), &mut expected);
     let mut socket = TcpStream::connect(address)?;
     socket.set_read_timeout(Some(STEP_TIMEOUT))?;
-    socket.write_all(&[&Opening::Header.bytes(0)[..], &request.encode()].concat())?;
-    let mut reply = [0; 8];
+    request.send(&socket, usize::MAX)?;
+    let mut reply = [0; SMALL_REPLY_BYTES];
     socket.read_exact(&mut reply)?;
-    verify(&mut request.reply(), &mut &reply[..])
+    expected.check_off(&reply)
+}
+
+struct OpenStream {
+    stream: Stream,
+    lasting: Vec<usize>,
+    requests: usize,
 }
 
 pub struct Load {
     sockets: Sockets,
     targets: Vec<SocketAddr>,
-    opening: Opening,
-    /// Each stream with its lasting connections.
-    streams: Vec<(Stream, Vec<usize>)>,
+    key: Key,
+    streams: Vec<OpenStream>,
     tallies: Vec<Tally>,
     /// Set to give every connection the same key.
     only_key: Option<u32>,
     connections: u32,
-    requests: u64,
+    /// The keys that all requests so far have read.
+    pub hits: usize,
 }
 
 impl Load {
-    /// Starts the backends. Until `set_target` is called, clients connect straight to them.
+    /// Starts the backends. Clients need `set_targets` too.
     pub fn new() -> Result<Self> {
-        let sockets = Sockets::new()?;
         Ok(Self {
-            targets: sockets.backend_addresses()?,
-            sockets,
-            opening: Opening::Nothing,
+            sockets: Sockets::new()?,
+            targets: Vec::new(),
+            key: Key::Header,
             streams: Vec::new(),
             tallies: Vec::new(),
             only_key: None,
             connections: 0,
-            requests: 0,
+            hits: 0,
         })
     }
 
-    pub fn backends(&self) -> Result<Vec<SocketAddr>> {
-        self.sockets.backend_addresses()
+    pub fn backends(&self, count: usize) -> Result<Vec<SocketAddr>> {
+        self.sockets.backend_addresses(count)
     }
 
-    pub fn set_target(&mut self, proxy: SocketAddr, opening: Opening, passed_on: bool) {
-        self.targets = vec![proxy];
-        self.opening = opening;
-        self.sockets.skip_bytes = if passed_on { opening.bytes(0).len() } else { 0 };
+    /// With `passed_on`, the key's opening reaches the backends.
+    pub fn set_targets(&mut self, targets: Vec<SocketAddr>, key: Key, passed_on: bool) {
+        (self.targets, self.key) = (targets, key);
+        self.sockets.skip_bytes = if passed_on { key.opening(0).len() } else { 0 };
     }
 
     /// Shortens every turn, so that a bulk stream delays small requests less inside this tool.
@@ -90,12 +95,16 @@ impl Load {
     /// Adds a stream, opens its lasting connections, and completes a request on each.
     pub fn open(&mut self, stream: Stream) -> Result<()> {
         let index = self.streams.len();
-        self.streams.push((stream, Vec::new()));
+        self.streams.push(OpenStream {
+            stream,
+            lasting: Vec::new(),
+            requests: 0,
+        });
         self.tallies.push(Tally::default());
         for opened in 1..=stream.connections {
             let connection = self.connect(index)?;
             if !stream.reconnects {
-                self.streams[index].1.push(connection);
+                self.streams[index].lasting.push(connection);
             }
             self.ask(index, connection, Instant::now())?;
             if opened % CONNECT_BATCH == 0 {
@@ -116,9 +125,9 @@ impl Load {
         let started = Instant::now();
         for (index, _) in (0..)
             .zip(paces)
-            .filter(|(_, pace)| **pace == Pace::Saturate)
+            .filter(|(_, pace)| **pace == Pace::FullSpeed)
         {
-            for _ in 0..self.streams[index].0.connections {
+            for _ in 0..self.streams[index].stream.connections {
                 self.ask_next(index, started)?;
             }
         }
@@ -156,7 +165,7 @@ impl Load {
             self.only_key = Some(key);
             self.sockets.answered_by_backend.fill(0);
             for _ in 0..5 {
-                self.open(Stream::download(8, 1).reconnecting())?;
+                self.open(ONE_REQUEST.reconnecting())?;
                 // A connection that the proxy still counts could make the next one overflow.
                 self.run_for(&[], Duration::from_millis(1))?;
             }
@@ -178,13 +187,17 @@ impl Load {
         self.connections = self.connections.wrapping_add(1);
         let target = self.targets[self.connections as usize % self.targets.len()];
         let key = self.only_key.unwrap_or(self.connections);
-        self.sockets
-            .connect(target, self.opening, key, Client::new(stream))
+        let greeting = commands::greeting(&self.streams[stream].stream);
+        let opening = [&self.key.opening(key), greeting].concat();
+        let client = Client::new(stream, !greeting.is_empty());
+        self.sockets.connect(target, &opening, key, client)
     }
 
     /// Asks on a new connection, or on the lasting connection whose turn it is.
     fn ask_next(&mut self, index: usize, due: Instant) -> Result<()> {
-        let (stream, lasting) = &self.streams[index];
+        let OpenStream {
+            stream, lasting, ..
+        } = &self.streams[index];
         let connection = match stream.reconnects {
             true => self.connect(index)?,
             false => lasting[self.tallies[index].asked / stream.depth % lasting.len()],
@@ -193,9 +206,15 @@ impl Load {
     }
 
     fn ask(&mut self, index: usize, connection: usize, due: Instant) -> Result<()> {
-        let stream = &self.streams[index].0;
-        let numbers = self.requests..self.requests + stream.depth as u64;
-        self.requests = numbers.end;
+        let OpenStream {
+            stream, requests, ..
+        } = &mut self.streams[index];
+        let numbers = *requests..*requests + stream.depth;
+        *requests = numbers.end;
+        self.hits += numbers
+            .clone()
+            .map(|number| commands::hits(stream, number))
+            .sum::<usize>();
         self.tallies[index].asked += stream.depth;
         self.sockets.send(connection, |client, outbox| {
             numbers.for_each(|number| client.ask(stream, number, due, outbox));
@@ -205,14 +224,18 @@ impl Load {
     /// Gives every ready socket one turn.
     fn pass(&mut self, paces: &[Pace]) -> Result<()> {
         // Under load this loop never sleeps: it keeps to the schedule, and no contestant pays
-        // for waking it.
+        // for waking it. It only gives way to the caches, which share its core.
         let timeout = Duration::from_millis(paces.is_empty().into());
-        for _ in 0..self.sockets.gather(timeout)? {
+        let ready = self.sockets.gather(timeout)?;
+        if ready == 0 {
+            thread::yield_now();
+        }
+        for _ in 0..ready {
             let Some((index, connection)) = self.sockets.take_turn(&mut self.tallies)? else {
                 continue;
             };
-            let again = paces.get(index) == Some(&Pace::Saturate);
-            if self.streams[index].0.reconnects {
+            let again = paces.get(index) == Some(&Pace::FullSpeed);
+            if self.streams[index].stream.reconnects {
                 self.sockets.close(connection);
                 if again {
                     self.ask_next(index, Instant::now())?;

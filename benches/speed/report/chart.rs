@@ -3,12 +3,14 @@
 //! It has no background, and its colours are mid-tones, so it reads on a light or a dark page.
 
 use super::{
-    rows::Row,
-    standings::{RIVALS, Standings},
+    standings::{ranked, rivals},
+    tables::title,
 };
 use crate::{
     contestant::{Contestant, Program},
-    results::{Spread, figure},
+    metric::{Spread, figure},
+    results::{Measure, Results},
+    row::{Group, Row},
 };
 
 const COLUMNS: usize = 3;
@@ -25,33 +27,39 @@ struct Bar<'a> {
     score: Spread,
 }
 
-pub fn render(standings: &Standings) -> String {
-    let panel_height = (standings.builds().count() + RIVALS.len()) * LINE_HEIGHT + 54;
+/// Shows the first measure of each row that has results, if any has.
+pub fn render(results: &Results, group: Group, rows: &[&Row]) -> Option<String> {
+    let panel = |row: &&Row| {
+        let mut measured = ranked(row).map(|measure| (measure, bars(results, measure)));
+        let (measure, bars) = measured.find(|(_, bars)| !bars.is_empty())?;
+        Some(panel(measure, &bars))
+    };
+    let panels: Vec<_> = rows.iter().filter_map(panel).collect();
+    let panel_height = (results.builds().count() + rivals(group).len()) * LINE_HEIGHT + 54;
     let width = COLUMNS * PANEL_WIDTH;
-    let height = HEADING_HEIGHT + standings.rows.len().div_ceil(COLUMNS) * panel_height;
+    let height = HEADING_HEIGHT + panels.len().div_ceil(COLUMNS) * panel_height;
     let mut svg = format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" height="{height}" role="img" font-family="system-ui, sans-serif" font-size="12" fill="{TEXT_COLOUR}">
-<title>The cost of hrw-proxy, HAProxy and nginx on each workload</title>
+<title>The cost of hrw-proxy and its peers on each workload</title>
 <text x="8" y="20" font-size="16" font-weight="600">Cost on one core: shorter is better</text>
-<text x="8" y="39">Bars are medians and lines join the quartiles. Each panel has its own scale. The floor is a bare epoll relay.</text>
+<text x="8" y="39">Bars are medians and lines join the quartiles. Each panel has its own scale.</text>
 "#
     );
-    for (index, row) in standings.rows.iter().enumerate() {
+    for (index, panel) in panels.iter().enumerate() {
         let x = 8 + index % COLUMNS * PANEL_WIDTH;
         let y = HEADING_HEIGHT + index / COLUMNS * panel_height;
-        let panel = panel(row, &bars(standings, row));
         svg += &format!("<g transform=\"translate({x} {y})\">\n{panel}</g>\n");
     }
-    svg + "</svg>\n"
+    (!panels.is_empty()).then(|| svg + "</svg>\n")
 }
 
-fn bars<'a>(standings: &'a Standings, row: &Row) -> Vec<Bar<'a>> {
-    let builds = standings.builds().map(|one| (one.name.as_str(), one));
-    let rivals = RIVALS
-        .iter()
-        .filter_map(|rival| Some((rival.title, standings.representative(row, rival)?)));
+fn bars<'a>(results: &'a Results, measure: Measure) -> Vec<Bar<'a>> {
+    let builds = results.builds().map(|one| (one.name.as_str(), one));
+    let rivals = rivals(measure.row.group)
+        .into_iter()
+        .filter_map(|rival| Some((rival.title, results.representative(measure, &rival)?)));
     let bar = |(label, contestant)| {
-        let score = standings.score(row, contestant)?;
+        let score = results.score(measure, contestant)?;
         Some(Bar {
             label,
             contestant,
@@ -61,24 +69,25 @@ fn bars<'a>(standings: &'a Standings, row: &Row) -> Vec<Bar<'a>> {
     builds.chain(rivals).filter_map(bar).collect()
 }
 
-fn panel(row: &Row, bars: &[Bar]) -> String {
+fn panel(measure: Measure, bars: &[Bar]) -> String {
     // A slow round's line is cut off at the edge, since scaling to it would shrink every bar.
     let longest = |bar: &Bar| bar.score.most.min(bar.score.median * 1.25);
     let scale = bars.iter().map(longest).fold(f64::MIN_POSITIVE, f64::max);
     let length = |value: f64| (value / scale).clamp(0.0, 1.0) * BAR_WIDTH;
-    let unit = match row.unit() {
-        "CPU µs" => "CPU µs per operation",
-        "bytes" => "resident bytes per connection",
-        _ => "p99 µs of small requests",
-    };
+    let setting = measure
+        .setting
+        .map(|setting| setting.title())
+        .unwrap_or_default();
     let mut svg = format!(
-        "<text y=\"14\" font-weight=\"600\">{}</text><text y=\"29\" font-size=\"11\">{unit}</text>\n",
-        row.title
+        "<text y=\"14\" font-weight=\"600\">{}</text><text y=\"29\" font-size=\"11\">{}, {setting}</text>\n",
+        title(measure.row).replace('`', ""),
+        measure.metric
     );
     for (index, bar) in bars.iter().enumerate() {
         let (colour, weight) = match bar.contestant.program {
             Program::Hrw(_) => ("#e8710a", 700),
             Program::Haproxy => ("#5b8fc7", 400),
+            Program::Twemproxy => ("#9a77c2", 400),
             Program::Nginx => ("#4fa085", 400),
             Program::Floor | Program::Direct => ("#9aa1a9", 400),
         };
