@@ -1,4 +1,5 @@
 //! Checked streams in both directions while everything around them fails. [`ledger`] has the rules.
+//! [`routed`] does the same for pools that have a protocol.
 //!
 //! `CHAOS_SEED` and `CHAOS_SECONDS` choose the run, as `scripts/soak` does. The seed fixes what each
 //! connection does and the order of the faults; how they interleave is up to the scheduler.
@@ -8,6 +9,7 @@ mod exchange;
 mod faults;
 mod ledger;
 mod plan;
+mod routed;
 
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::ops::Deref;
 use std::process::Command;
 
-use super::{Process, Wire, eventually, free_address, program, try_connect};
+use super::{Process, Wire, connect, eventually, free_address, program, try_connect};
 
 /// A cache server. `kill`, `freeze` and `thaw` come from [`Process`].
 pub struct Cache {
@@ -150,5 +150,46 @@ impl RedisClient {
         let words: Vec<_> = command.split(' ').map(str::as_bytes).collect();
         self.call_bytes(&words)
             .map(|reply| String::from_utf8(reply).expect("text"))
+    }
+}
+
+/// One connection of either protocol.
+pub enum CacheClient {
+    Redis(RedisClient),
+    Memcached(MemcachedClient),
+}
+
+impl CacheClient {
+    pub fn to(protocol: &str, address: SocketAddr) -> Self {
+        match protocol {
+            "redis" => Self::Redis(RedisClient(connect(address))),
+            _ => Self::Memcached(MemcachedClient(connect(address))),
+        }
+    }
+
+    pub fn get(&mut self, key: &str) -> Option<String> {
+        match self {
+            Self::Redis(client) => client.call(&format!("GET {key}")),
+            Self::Memcached(client) => client
+                .get(key)
+                .map(|value| String::from_utf8(value).unwrap()),
+        }
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        match self {
+            Self::Redis(client) => drop(client.call(&format!("SET {key} {value}"))),
+            Self::Memcached(client) => client.set(key, value),
+        }
+    }
+
+    pub fn delete(&mut self, key: &str) {
+        match self {
+            Self::Redis(client) => drop(client.call(&format!("DEL {key}"))),
+            Self::Memcached(client) => {
+                client.0.send(format!("delete {key}\r\n"));
+                assert!(["DELETED", "NOT_FOUND"].contains(&&*client.0.line()));
+            }
+        }
     }
 }

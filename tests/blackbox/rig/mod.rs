@@ -27,7 +27,7 @@ mod wire;
 
 pub use address::{free_address, own_ip};
 pub use browser::Browser;
-pub use cache::{Cache, MemcachedClient, RedisClient};
+pub use cache::{Cache, CacheClient, MemcachedClient, RedisClient};
 pub use config::Config;
 pub use dns::Dns;
 pub use fleet::{Homes, NamedFleet};

@@ -3,48 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{Fleet, NAMES};
-use crate::rig::{Cache, Config, Homes, MemcachedClient, RedisClient, Wire, connect, eventually};
-
-/// One connection of either protocol.
-enum Client {
-    Redis(RedisClient),
-    Memcached(MemcachedClient),
-}
-
-impl Client {
-    fn to(protocol: &str, address: std::net::SocketAddr) -> Self {
-        match protocol {
-            "redis" => Self::Redis(RedisClient(connect(address))),
-            _ => Self::Memcached(MemcachedClient(connect(address))),
-        }
-    }
-
-    fn get(&mut self, key: &str) -> Option<String> {
-        match self {
-            Self::Redis(client) => client.call(&format!("GET {key}")),
-            Self::Memcached(client) => client
-                .get(key)
-                .map(|value| String::from_utf8(value).unwrap()),
-        }
-    }
-
-    fn set(&mut self, key: &str, value: &str) {
-        match self {
-            Self::Redis(client) => drop(client.call(&format!("SET {key} {value}"))),
-            Self::Memcached(client) => client.set(key, value),
-        }
-    }
-
-    fn delete(&mut self, key: &str) {
-        match self {
-            Self::Redis(client) => drop(client.call(&format!("DEL {key}"))),
-            Self::Memcached(client) => {
-                client.0.send(format!("delete {key}\r\n"));
-                assert!(["DELETED", "NOT_FOUND"].contains(&&*client.0.line()));
-            }
-        }
-    }
-}
+use crate::rig::{Cache, CacheClient, Config, Homes, RedisClient, Wire, connect, eventually};
 
 fn bounded(protocol: &str, adjust: impl FnOnce(Config) -> Config) -> Fleet {
     let cache = if protocol == "redis" {
@@ -91,7 +50,7 @@ fn a_frozen_home_comes_back_without_the_values_that_were_replaced_meanwhile() {
                 let [replaced, deleted, untouched] = &keys_of_a(3)[..] else {
                     unreachable!()
                 };
-                let mut client = Client::to(protocol, fleet.proxy.address);
+                let mut client = CacheClient::to(protocol, fleet.proxy.address);
                 [replaced, deleted, untouched]
                     .iter()
                     .for_each(|key| client.set(key, "old"));
@@ -101,7 +60,7 @@ fn a_frozen_home_comes_back_without_the_values_that_were_replaced_meanwhile() {
                 client.set(replaced, "new");
                 client.delete(deleted);
                 assert_eq!(client.get(replaced).as_deref(), Some("new"));
-                let mut stand_in = Client::to(protocol, fleet.caches[1].address);
+                let mut stand_in = CacheClient::to(protocol, fleet.caches[1].address);
                 assert_eq!(stand_in.get(replaced).as_deref(), Some("new"));
 
                 fleet.caches[0].thaw();
@@ -132,7 +91,8 @@ fn no_read_is_stale_while_a_home_drains_and_returns_under_writes() {
             for keys in keys.chunks(10) {
                 scope.spawn(|| {
                     // They are on different workers.
-                    let [mut writer, mut reader] = [(); 2].map(|()| Client::to(protocol, address));
+                    let [mut writer, mut reader] =
+                        [(); 2].map(|()| CacheClient::to(protocol, address));
                     let mut latest = vec![None; keys.len()];
                     for version in (0..1_000_000).take_while(|_| !is_done.load(SeqCst)) {
                         let index = version % keys.len();

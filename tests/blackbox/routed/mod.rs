@@ -6,6 +6,8 @@ mod differential;
 mod faults;
 mod hot;
 
+pub use faults::protocol::{Protocol, resp};
+
 use crate::rig::{Cache, Config, Homes, MemcachedClient, Proxy, RedisClient, connect};
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];

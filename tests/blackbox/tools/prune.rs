@@ -46,35 +46,8 @@ fn write_next(proxy: &Proxy, config: &Config) -> PathBuf {
     path
 }
 
-enum Client {
-    Redis(RedisClient),
-    Memcached(MemcachedClient),
-}
-
-impl Client {
-    fn new(protocol: &str, address: std::net::SocketAddr) -> Self {
-        match protocol {
-            "redis" => Self::Redis(RedisClient(connect(address))),
-            _ => Self::Memcached(MemcachedClient(connect(address))),
-        }
-    }
-
-    fn set(&mut self, key: &str, value: &str) {
-        match self {
-            Self::Redis(client) => drop(client.call(&format!("SET {key} {value}"))),
-            Self::Memcached(client) => client.set(key, value),
-        }
-    }
-
-    fn get(&mut self, key: &str) -> Option<String> {
-        match self {
-            Self::Redis(client) => client.call(&format!("GET {key}")),
-            Self::Memcached(client) => client
-                .get(key)
-                .map(|value| String::from_utf8(value).unwrap()),
-        }
-    }
-
+/// What these tests do with all of [`keys`].
+impl CacheClient {
     fn set_all(&mut self, value: &str) {
         keys().for_each(|key| self.set(&key, value));
     }
@@ -110,17 +83,14 @@ fn fleets() -> impl Iterator<Item = (&'static str, Fleet)> {
 
 #[test]
 fn no_old_value_comes_back_when_a_node_is_added_removed_and_added_again() {
-    for (
-        protocol,
-        Fleet {
+    for (protocol, fleet) in fleets() {
+        let Fleet {
             proxy,
             caches: _caches,
             config: four,
-        },
-    ) in fleets()
-    {
+        } = fleet;
         let (three, moved) = (four.clone().without("d"), homed_on("d"));
-        let mut client = Client::new(protocol, proxy.address);
+        let mut client = CacheClient::to(protocol, proxy.address);
         proxy.reload(&three);
         client.set_all("first");
         proxy.reload(&four);
@@ -160,7 +130,7 @@ fn no_old_value_comes_back_when_a_node_is_added_removed_and_added_again() {
 #[test]
 fn a_dead_node_of_a_pinned_pool_does_not_keep_the_others_from_being_pruned() {
     for (protocol, fleet) in fleets() {
-        let mut on_a = Client::new(protocol, fleet.caches[0].address);
+        let mut on_a = CacheClient::to(protocol, fleet.caches[0].address);
         on_a.set_all("old");
         fleet.caches[3].kill();
         fleet.proxy.wait_for_health("d", false);
@@ -179,7 +149,7 @@ fn a_dead_node_of_a_pinned_pool_does_not_keep_the_others_from_being_pruned() {
 #[test]
 fn a_server_that_stays_under_a_new_name_and_address_keeps_the_keys_that_it_serves() {
     for (protocol, fleet) in fleets() {
-        let mut client = Client::new(protocol, fleet.proxy.address);
+        let mut client = CacheClient::to(protocol, fleet.proxy.address);
         client.set_all("live");
         let alias = refusals::alias_of(&fleet.caches[3]);
         write_next(
@@ -271,7 +241,7 @@ fn the_password_comes_from_a_file_and_is_never_shown() {
     let fleet = Fleet::start("redis", cache, |config| config);
     let mut on_a = RedisClient(connect(fleet.caches[0].address));
     on_a.call("AUTH hunter2");
-    Client::Redis(on_a).set_all("old");
+    CacheClient::Redis(on_a).set_all("old");
     for (file, text) in [
         ("right", "hunter2\r\n"),
         ("wrong", "hunter3"),
@@ -310,7 +280,7 @@ fn the_password_comes_from_a_file_and_is_never_shown() {
 #[test]
 fn a_terminal_gets_a_progress_bar() {
     let fleet = Fleet::redis();
-    Client::new("redis", fleet.proxy.address).set_all("live");
+    CacheClient::to("redis", fleet.proxy.address).set_all("live");
     let line = format!(
         "stty cols 80 rows 24; {} prune --rate 200 --config {}",
         env!("CARGO_BIN_EXE_hrw-proxy"),
@@ -343,10 +313,10 @@ fn caches_are_found_through_dns_and_at_unix_sockets() {
         .backend("b", format!("unix:{path}"));
     let proxy = Proxy::start(&config);
     for cache in &caches {
-        Client::new("redis", cache.address).set_all("value");
+        CacheClient::to("redis", cache.address).set_all("value");
     }
     write_next(&proxy, &config);
     assert_eq!(totals(&proxy, "--next next.toml"), [2 * KEYS, KEYS, 0]);
     assert_eq!(totals(&proxy, "--delete"), [2 * KEYS, KEYS, KEYS]);
-    assert_eq!(Client::new("redis", proxy.address).count("value"), KEYS);
+    assert_eq!(CacheClient::to("redis", proxy.address).count("value"), KEYS);
 }

@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use super::{Client, KEYS, NAMES, fleets, homed_on, keys, prune, totals, write_next};
+use super::{KEYS, NAMES, fleets, homed_on, keys, prune, totals, write_next};
 use crate::rig::*;
 use crate::routed::Fleet;
 
@@ -53,7 +53,7 @@ fn it_refuses_a_file_that_the_proxy_is_not_running() {
         caches,
         config,
     } = Fleet::redis();
-    let mut client = Client::new("redis", proxy.address);
+    let mut client = CacheClient::to("redis", proxy.address);
     client.set_all("live");
     let (a, b) = (caches[0].address, caches[1].address);
     let tiered = (NAMES.iter().zip(&caches)).fold(
@@ -102,16 +102,9 @@ fn it_refuses_a_file_that_the_proxy_is_not_running() {
 
 #[test]
 fn it_refuses_a_server_that_has_two_roles_by_whatever_address() {
-    for (
-        protocol,
-        Fleet {
-            proxy,
-            caches,
-            config,
-        },
-    ) in fleets()
-    {
-        let mut on_a = Client::new(protocol, caches[0].address);
+    for (protocol, fleet) in fleets() {
+        let (proxy, caches, config) = (fleet.proxy, fleet.caches, fleet.config);
+        let mut on_a = CacheClient::to(protocol, caches[0].address);
         on_a.set_all("live");
         let alias = alias_of(&caches[0]);
         for address in [caches[0].address, alias.address] {
@@ -186,7 +179,7 @@ fn memcached_containers_with_one_pid_and_start_time_are_not_taken_for_one_server
     (fleet.proxy).reload(named.fold(fleet.config, |config, (name, mock)| {
         config.backend(name, mock.address)
     }));
-    Client::new("memcached", fleet.caches[0].address).set_all("old");
+    CacheClient::to("memcached", fleet.caches[0].address).set_all("old");
     assert_eq!(totals(&fleet.proxy, "--delete")[2], KEYS - homed_on("a"));
 }
 
@@ -203,7 +196,7 @@ fn it_refuses_while_a_bounded_pool_fails_over() {
     fleet.proxy.wait_for_health("d", false);
     expect_refusal(&fleet.proxy, "", "\"d\" of pool \"cache\" is down");
 
-    Client::new("redis", fleet.proxy.address).set_all("live");
+    CacheClient::to("redis", fleet.proxy.address).set_all("live");
     let mut status = fleet.proxy.status();
     status["pools"][0]["backends"][3]["up"] = true.into();
     let returning = serving(move |_| status.to_string());
@@ -227,7 +220,7 @@ fn serving(status: impl Fn(usize) -> String + Send + Sync + 'static) -> Mock {
 #[test]
 fn it_stops_when_the_membership_changes_part_of_the_way() {
     for (protocol, fleet) in fleets() {
-        let mut on_a = Client::new(protocol, fleet.caches[0].address);
+        let mut on_a = CacheClient::to(protocol, fleet.caches[0].address);
         on_a.set_all("old");
         let running = Process::spawn(&mut prune(&fleet.proxy, "--delete --rate 10"));
         eventually("it has begun", || on_a.count("old") < KEYS);
@@ -244,22 +237,15 @@ fn it_stops_when_the_membership_changes_part_of_the_way() {
 
 #[test]
 fn a_write_just_after_the_proxy_has_been_asked_is_not_deleted() {
-    for (
-        protocol,
-        Fleet {
-            proxy,
-            caches,
-            config,
-        },
-    ) in fleets()
-    {
+    for (protocol, fleet) in fleets() {
+        let (proxy, caches, config) = (fleet.proxy, fleet.caches, fleet.config);
         let a = caches[0].address;
         proxy.reload(config.clone().without("b").without("c").without("d"));
         let alone = proxy.status().to_string();
         proxy.reload(config.without("c").without("d"));
         let before = proxy.status().to_string();
         let key = Homes::equal(&NAMES[..2]).key_for(&["b"]);
-        Client::new(protocol, a).set(&key, "old");
+        CacheClient::to(protocol, a).set(&key, "old");
         // Only `a` is visited, so the second request is the check before its delete. The answer to
         // that is out of date on arrival: `b` has been removed, and a client has written the key.
         write_next(
@@ -272,7 +258,7 @@ fn a_write_just_after_the_proxy_has_been_asked_is_not_deleted() {
         let written = key.clone();
         let admin = serving(move |asked| {
             if asked == 1 {
-                Client::new(protocol, a).set(&written, "new");
+                CacheClient::to(protocol, a).set(&written, "new");
             }
             if asked <= 1 { &before } else { &alone }.clone()
         });
@@ -284,7 +270,10 @@ fn a_write_just_after_the_proxy_has_been_asked_is_not_deleted() {
             !finished.status.success() && finished.stderr.contains("stopped"),
             "{finished:?}"
         );
-        assert_eq!(Client::new(protocol, a).get(&key).as_deref(), Some("new"));
+        assert_eq!(
+            CacheClient::to(protocol, a).get(&key).as_deref(),
+            Some("new")
+        );
     }
 }
 
@@ -295,7 +284,7 @@ fn it_gives_up_on_a_cache_whose_strays_someone_keeps_writing() {
         let homes = Homes::equal(&NAMES);
         let key = keys().step_by(2).find(|key| homes.of(key) != "a").unwrap();
         let admin = serving(move |_| {
-            Client::new(protocol, a).set(&key, "theirs");
+            CacheClient::to(protocol, a).set(&key, "theirs");
             status.clone()
         });
         let finished = run(&mut prune(
