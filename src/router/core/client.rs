@@ -220,6 +220,10 @@ impl State {
     pub fn landed(&mut self, request_bytes: usize, reply_bytes: usize, common: &Common) {
         self.in_flight -= 1;
         self.in_flight_bytes -= request_bytes;
+        // The wait was the backend's doing, and must not count towards the client's own timeouts.
+        if !self.is_unreachable {
+            self.last_active_ms = millis(common.now);
+        }
         if self.in_flight == 0 {
             self.gatherings = Vec::new();
         }

@@ -179,7 +179,7 @@ impl Core {
             } else if has_passed(settings.idle_timeout) {
                 Closed::IdleTimeout
             } else {
-                if is_stuck && state.status == Status::Paused {
+                if is_stuck && state.write_blocked && state.status == Status::Paused {
                     // It will not read until it has written, and may write no more. Its queued requests are
                     // dropped, and it finds out why after the replies to the earlier ones.
                     let limit = common.budget.room(client.input.len()).1;

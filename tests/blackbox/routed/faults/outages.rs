@@ -212,3 +212,22 @@ fn a_link_that_stays_silent_is_replaced() {
     scripted.proxy.reload(config);
     scripted.open();
 }
+
+#[test]
+fn a_long_pipeline_that_waits_for_a_frozen_backend_gets_errors_and_keeps_its_connection() {
+    for protocol in BOTH {
+        let site = Site::start(protocol, 1);
+        let mut client = site.served_client();
+        site.set_request_timeout("100ms");
+        site.caches[0].freeze();
+        // More than may be in flight, so that the rest is queued and the client is paused.
+        let count = 8;
+        let requests = protocol.set("k", vec![b'v'; 400_000]).repeat(count);
+        let mut writer = client.try_clone().unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| writer.send(&requests));
+            (0..count).for_each(|_| protocol.expect_error(&mut client, "backend a: "));
+        });
+        wait_until_read(protocol, &mut client);
+    }
+}
