@@ -31,8 +31,11 @@ impl Caches {
                 "memcached",
                 "-l 127.0.0.1 -u root -t 1 -c 12000 -m 1024 -I 128m",
             ),
-            // The argument after `--save` is empty.
-            _ => ("redis-server", "--bind 127.0.0.1 --save  --hz 1"),
+            // Direct clients come from other loopback addresses. `--save` has an empty argument.
+            _ => (
+                "redis-server",
+                "--bind 127.0.0.1 --protected-mode no --save  --hz 1",
+            ),
         };
         let ports = (FIRST_PORT..).take(count);
         let addresses: Vec<SocketAddr> = ports

@@ -85,8 +85,7 @@ impl Program {
         match self {
             Self::Hrw(_) => true,
             _ if row.group == Group::Operations => false,
-            // It needs two descriptors for each client.
-            Self::Haproxy => 2 * peers::connection_limit(row) < descriptor_limit(),
+            Self::Haproxy => true,
             Self::Twemproxy => {
                 let lacks_command = matches!(
                     row.stream.command,
@@ -128,14 +127,25 @@ impl Contestant {
     /// Whether its tuning could be its program's best on the row.
     pub fn suits(&self, row: &Row) -> bool {
         let is_large = row.heaviest_stream().value_bytes >= 16 << 10;
+        let is_twemproxy = self.program == Program::Twemproxy;
         match self.tuning {
+            _ if self.is_hrw() => true,
+            // Filling this many caches for every tuning would take half a minute.
+            tuning if row.setup.backends >= 100 => tuning == Tuning::Small,
             Tuning::Default => self.program != Program::Direct || row.group == Group::Relay,
-            Tuning::Lean => row.is_idle(),
+            Tuning::Lean => {
+                row.is_idle() || (is_twemproxy && !is_large && row.group != Group::Latency)
+            }
             _ if row.is_idle() => false,
             Tuning::Small => !is_large,
             Tuning::Buffers | Tuning::Splice => is_large,
             Tuning::Links => row.beside.is_some(),
         }
+    }
+
+    /// HAProxy needs two descriptors for each client, and does not start without them.
+    pub fn has_descriptors(&self, row: &Row) -> bool {
+        self.program != Program::Haproxy || 2 * peers::connection_limit(row) < descriptor_limit()
     }
 
     /// Starts one process before the fleet, and points the load at it. `Direct` has none.

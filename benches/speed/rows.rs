@@ -36,7 +36,7 @@ fn saturated_and_whole(ranked: &'static [Metric]) -> [Phase; 2] {
 }
 
 pub fn all() -> Vec<Row> {
-    let mut rows = [routed(Redis), routed(Memcached), relay(), operations()].concat();
+    let mut rows = [relay(), operations(), routed(Redis), routed(Memcached)].concat();
     rows.sort_by_key(|row| row.group as u8);
     rows
 }

@@ -36,10 +36,8 @@ pub fn rounds(rows: &[Row], options: &Options) -> Result<Results> {
     let is_relayed =
         |row: &&Row| row.group == Group::Relay && row.stream.protocol == Protocol::Synthetic;
     if let Some(row) = rows.iter().find(is_relayed) {
-        let entered = contestants.iter().filter(|one| takes_part(one, row));
-        entered
-            .into_iter()
-            .try_for_each(|one| check_hashing(row, one, cores))?;
+        let mut entered = contestants.iter().filter(|one| takes_part(one, row));
+        entered.try_for_each(|one| check_hashing(row, one, cores))?;
     }
     let started = Instant::now();
     for round in 0..usize::from(options.repeats.unwrap_or(ROUNDS)) {
@@ -49,6 +47,9 @@ pub fn rounds(rows: &[Row], options: &Options) -> Result<Results> {
                 .iter()
                 .filter(|one| takes_part(one, row))
                 .collect();
+            for one in entered.extract_if(.., |one| !one.has_descriptors(row)) {
+                eprintln!("{} sits out {}: raise `ulimit -Hn`", one.name, row.name);
+            }
             // None may always run first.
             let first = round % entered.len();
             entered.rotate_left(first);

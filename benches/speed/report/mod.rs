@@ -45,7 +45,11 @@ pub fn publish(results: &Results, rows: &[Row], directory: &Path, name: &str) ->
         } else {
             &mut details
         };
-        *text += &tables::figures(results, group, &rows);
+        for alike in
+            rows.chunk_by(|left, right| left.phases().is_empty() == right.phases().is_empty())
+        {
+            *text += &tables::figures(results, group, alike);
+        }
         if let Some(chart) = chart::render(results, group, &rows) {
             save(format!("{}.svg", <&str>::from(group)), &chart)?;
         }

@@ -35,7 +35,12 @@ pub fn headline(results: &Results, rows: &[&Row], build: &Contestant) -> String 
             lines[index].extend(rivals.iter().map(cell));
         }
     }
-    table(&format!("{} at a glance", build.name), 1, heads, lines)
+    table(
+        &format!("At a glance, saturated: {}", build.name),
+        1,
+        heads,
+        lines,
+    )
 }
 
 /// A build against each rival, and against the first build if it is not that one.
@@ -186,13 +191,16 @@ fn ratio(lead: Option<Spread>, is_ranged: bool) -> String {
 }
 
 /// A section with one table, whose first `labels` columns are text and the rest figures. Lines and
-/// columns that have only dashes are left out, and so is a section without lines.
+/// columns that say nothing are left out, and so is a section without lines.
 fn table(title: &str, labels: usize, heads: Vec<String>, mut lines: Vec<Vec<String>>) -> String {
     lines.retain(|line| line[labels..].iter().any(|cell| cell != DASH));
     if lines.is_empty() {
         return String::new();
     }
-    let is_used = |&column: &usize| lines.iter().any(|line| line[column] != DASH);
+    let is_used = |&column: &usize| match (1..labels).contains(&column) {
+        true => lines.iter().any(|line| line[column] != lines[0][column]),
+        false => lines.iter().any(|line| line[column] != DASH),
+    };
     let columns: Vec<_> = (0..heads.len()).filter(is_used).collect();
     let rule =
         (0..heads.len()).map(|column| if column < labels { "---" } else { "---:" }.to_owned());
