@@ -138,8 +138,7 @@ impl Contestant {
             }
             _ if row.is_idle() => false,
             Tuning::Small => !is_large,
-            Tuning::Buffers | Tuning::Splice => is_large,
-            Tuning::Links => row.beside.is_some(),
+            Tuning::Buffers | Tuning::Splice | Tuning::Links => is_large,
         }
     }
 

@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(long, short = 'n', value_parser = clap::value_parser!(u16).range(1..))]
     pub repeats: Option<u16>,
     /// The turns that each contestant has in a round.
-    #[arg(long, short, default_value = "8", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, short, default_value = "6", value_parser = clap::value_parser!(u16).range(1..))]
     pub laps: u16,
     /// The length of the shortest turn, or of `hold`. [default: 0.05 and 30]
     #[arg(long, short, value_parser = seconds)]

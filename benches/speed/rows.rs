@@ -127,7 +127,7 @@ fn routed(protocol: Protocol) -> Vec<Row> {
         row(Routed, "header", "256 B reads, by header", small(Get)).key(Key::Header),
         row(Routed, "deep", "256 B reads, 16 deep", small(Get).pipelined(16)),
         row(Routed, "deep-header", "256 B reads, 16 deep, by header", small(Get).pipelined(16)).key(Key::Header),
-        row(Routed, "20-keys", "20 keys in a read", protocol.stream(GetMany(20), 256, 64)),
+        row(Routed, "20-keys", "20 keys in a read", small(GetMany(20))),
         row(Routed, "connect", "Connect, read, close", get(256, 32).reconnecting()),
         row(Routed, "one", "One connection", get(256, 1)).during(&whole_core(&[Metric::Cpu, Metric::P50, Metric::P99])),
         row(Routed, "get-16k", "16 KiB reads", get(16 * KIB, 64)),
@@ -137,7 +137,7 @@ fn routed(protocol: Protocol) -> Vec<Row> {
         row(Routed, "idle", "Idle client", get(256, IDLE_CONNECTIONS)).during(&[IDLE]),
 
         row(Inputs, "set", "256 B writes", small(Set)),
-        row(Inputs, "mixed-deep", "Writes and reads by turns, 16 deep", small(SetAndGet).pipelined(16)),
+        row(Inputs, "mixed", "Writes and reads by turns, 16 deep", small(SetAndGet).pipelined(16)),
 
         row(Scale, "16-backends", "16 backends", small(Get)).backends(16),
         row(Scale, "100-backends", "100 backends", small(Get)).backends(100),
