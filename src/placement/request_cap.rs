@@ -13,10 +13,14 @@ const LEAST_SHARE: f64 = 64.0;
 /// A hot key has this part of its backend's share to itself, and at least this count.
 const HOT_PART: f64 = 0.01;
 const LEAST_HOT_COUNT: u32 = 8;
-/// The parts of the headroom at which demand starts the use of copies, and to which they hold the load.
-/// Both are under 1, so that the load stays under the cap although it is only estimated.
+/// A count this high means about 1,000 reads a second, so a read that waits will soon have company.
+const FREQUENT_COUNT: u32 = 375;
+/// The parts of the headroom at which demand starts the use of copies, to which they hold the load, and
+/// at which reads begin to wait. All are under 1, so that the load stays under the cap although it is only
+/// estimated.
 const START: f64 = 0.8;
 const HOLD: f64 = 0.4;
+const WAIT: f64 = 0.6;
 /// Demand must also exceed the share by this many standard deviations, so that chance alone starts no
 /// copies in a balanced fleet, however quiet it is and however small epsilon is.
 const DEVIATIONS: f64 = 4.0;
@@ -32,6 +36,8 @@ pub enum Heat {
     Keep,
     /// Answer it from a copy if there is a valid one. Otherwise it is as for `Keep`.
     Copy,
+    /// The same, but without a copy let it wait a moment for identical reads, which can share its reply.
+    Wait,
 }
 
 /// One of the keys that are asked for most.
@@ -121,8 +127,10 @@ impl RequestCap {
             Heat::Hot
         } else if traffic.sent <= share + HOLD * headroom {
             Heat::Keep
-        } else {
+        } else if traffic.sent <= share + WAIT * headroom || count < FREQUENT_COUNT {
             Heat::Copy
+        } else {
+            Heat::Wait
         }
     }
 

@@ -52,8 +52,8 @@ pub(super) struct State {
     pub buffer: Box<[u8]>,
     /// When each kind of failure was last logged.
     reported: EnumMap<Cause, Option<Duration>>,
-    /// The router's own task, while it has nothing to do.
-    idle: Option<Waker>,
+    /// The router's own task, while it has nothing to do, and whether the core had a deadline then.
+    idle: Option<(Waker, bool)>,
 }
 
 impl Routers {
@@ -107,7 +107,11 @@ impl Routers {
 impl State {
     /// Call it after anything is handed to the core.
     pub fn wake_if_needed(&mut self) {
-        if let Some(task) = self.idle.take_if(|_| self.core.has_work()) {
+        // The task also has to set its timer for a deadline that is new.
+        let is_needed = |(_, had_deadline): &mut (_, bool)| {
+            self.core.has_work() || (!*had_deadline && self.core.deadline().is_some())
+        };
+        if let Some((task, _)) = self.idle.take_if(is_needed) {
             task.wake();
         }
     }
@@ -137,28 +141,35 @@ impl Router {
 
     async fn run(self: Rc<Self>) {
         let mut effects = Effects::default();
-        let mut tick = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
+        let mut has_rung = false;
+        let mut next_tick = Duration::ZERO;
         loop {
-            let is_due = poll_fn(|cx| {
+            let wait = poll_fn(|cx| {
                 let mut state = self.state.borrow_mut();
-                let is_due = tick.as_mut().poll(cx).is_ready();
-                if is_due || state.core.has_work() {
-                    return Poll::Ready(is_due);
+                let deadline = state.core.deadline();
+                let wake_at = *STARTED + deadline.map_or(next_tick, |it| it.min(next_tick));
+                // A timer that is too early stays, since setting one can cost a system call.
+                if wake_at < timer.deadline().into_std() || has_rung {
+                    timer.as_mut().reset(wake_at.into());
                 }
-                state.idle = Some(cx.waker().clone());
+                has_rung = timer.as_mut().poll(cx).is_ready();
+                if has_rung || state.core.has_work() {
+                    return Poll::Ready(());
+                }
+                state.idle = Some((cx.waker().clone(), deadline.is_some()));
                 Poll::Pending
             });
-            let is_due = is_due.await;
+            wait.await;
             let (is_paused, has_more) = {
                 let state = &mut *self.state.borrow_mut();
-                if is_due {
+                if has_rung && self.now() >= next_tick {
                     if state.core.is_empty() && Rc::strong_count(&self) == 1 {
                         return;
                     }
                     state.core.tick(self.now());
                     self.report(state);
-                    tick.as_mut()
-                        .reset(tokio::time::Instant::now() + state.core.tick_interval());
+                    next_tick = self.now() + state.core.tick_interval();
                 }
                 let is_paused = !self.send_requests(state);
                 self.carry_out(state, &mut effects);

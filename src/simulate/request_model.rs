@@ -134,7 +134,7 @@ impl RequestModel {
             self.copies.remove(&key);
         } else if heat >= Heat::Keep {
             let is_fresh = |sent: &Duration| at < *sent + self.max_stale;
-            if heat == Heat::Copy && self.copies.get(&key).is_some_and(is_fresh) {
+            if heat >= Heat::Copy && self.copies.get(&key).is_some_and(is_fresh) {
                 cap.spare(home);
                 return true;
             }

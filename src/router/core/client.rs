@@ -15,6 +15,9 @@ use crate::protocol::{ByteQueue, Cause, Protocol, Session};
 /// be paused for one client, so what has been asked for has to be taken in.
 const FLIGHT_BYTES: usize = 1 << 20;
 const LEAST_WINDOW: u32 = 2;
+/// How much of a pipeline's replies may be held back for the rest, and for how long.
+const HELD_BYTES: usize = 32 << 10;
+const HELD_MS: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -38,6 +41,16 @@ pub enum Placement {
     On(usize),
     /// Its requests fail, until it has none queued and is placed again.
     Refused(Cause),
+}
+
+/// Requests that came together are answered in one write, as one server would answer them. Their
+/// replies come from several backends, and a write for each would cost more than all the rest.
+#[derive(Clone, Copy)]
+pub enum Batch {
+    None,
+    /// All that the client awaits came together.
+    Whole,
+    HeldUntilMs(u64),
 }
 
 pub struct Client {
@@ -68,6 +81,8 @@ pub struct State {
     /// Whether its input has no whole request.
     pub needs_input: bool,
     pub write_blocked: bool,
+    pub batch: Batch,
+    pub busy_in: Option<u32>,
 
     /// Whether it has sent all that it will.
     pub has_ended: bool,
@@ -120,6 +135,8 @@ impl Client {
             must_settle: false,
             needs_input: input.is_empty(),
             write_blocked: false,
+            batch: Batch::None,
+            busy_in: None,
             has_ended: false,
             is_unreachable: false,
             stopped: None,
@@ -174,7 +191,10 @@ impl Client {
         common.budget.charge(&mut state.charged_bytes, held);
 
         let has_output = !state.replies.output().is_empty() && !state.write_blocked;
-        if has_output && !std::mem::replace(&mut state.is_listed_to_write, true) {
+        if has_output
+            && !state.holds_output(id, common)
+            && !std::mem::replace(&mut state.is_listed_to_write, true)
+        {
             common.effects.clients_to_write.push(id);
         }
         if state.may_send()
@@ -232,6 +252,22 @@ impl State {
             true => ((FLIGHT_BYTES / reply_bytes) as u32).max(LEAST_WINDOW),
             false => (self.window + 1).min(most),
         };
+    }
+
+    fn holds_output(&mut self, id: ClientId, common: &mut Common) -> bool {
+        if self.replies.slots() == 0 || self.replies.held_bytes() >= HELD_BYTES {
+            self.batch = Batch::None;
+        }
+        match self.batch {
+            Batch::None => false,
+            Batch::Whole => {
+                let until_ms = millis(common.now) + HELD_MS;
+                self.batch = Batch::HeldUntilMs(until_ms);
+                common.holding.push_back((until_ms, id));
+                true
+            }
+            Batch::HeldUntilMs(until_ms) => millis(common.now) < until_ms,
+        }
     }
 
     pub fn wrote(&mut self, length: usize, common: &mut Common) {

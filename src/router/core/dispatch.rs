@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use slotmap::Key;
 
-use super::client::{Client, Placement, State, millis};
+use super::client::{Batch, Client, Placement, State, millis};
 use super::link::{Recipient, Role};
 use super::links::{GroupId, Links};
 use super::sharing::Sharing;
@@ -32,6 +32,8 @@ impl Core {
             return;
         };
         state.is_ready = false;
+        self.busy.note(&mut state.busy_in);
+        let was_answered = state.replies.slots() == 0;
         if !state.is_unreachable {
             state.last_active_ms = millis(self.common.now);
         }
@@ -77,6 +79,10 @@ impl Core {
         if to.state.needs_input {
             (to.state.placement).take_if(|placement| matches!(placement, Placement::Refused(_)));
         }
+        state.batch = match was_answered && state.needs_input {
+            true => Batch::Whole,
+            false => Batch::None,
+        };
         state.taken_bytes += taken as u64;
         self.common.buffers.take_from(input, taken);
         if self.common.is_draining {

@@ -47,6 +47,7 @@ impl Core {
 
     pub fn tick(&mut self, now: Duration) {
         self.common.now = now;
+        self.busy.begin_period();
         for id in self.links.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.expire_requests(id);
             self.expire_link(id);

@@ -31,11 +31,6 @@ impl Dispatch<'_> {
         self.common.meter.counts.reads += 1;
         self.reads |= bit(routing_key);
         let heat = self.common.meter.ask(backend, key, text);
-        let heat = if heat <= Heat::Hot || self.uses_copies() {
-            heat
-        } else {
-            heat.min(Heat::Hot)
-        };
         KeyRead {
             key,
             routing_key,
@@ -121,7 +116,10 @@ impl Dispatch<'_> {
             _ => return self.send_plain(backend, request, Some(found), join),
         };
         let hash = request.hash_with(self.links.identity_hash(group) ^ backend as u64, key);
+        let by_request = self.connection_backend().is_none();
         let sought = Sought {
+            is_kept: key.heat >= Heat::Keep && self.uses_copies(),
+            may_wait: key.heat == Heat::Wait && by_request,
             hash,
             group,
             backend,
@@ -130,7 +128,8 @@ impl Dispatch<'_> {
             found,
         };
         // An earlier read that is still on its way could see a later write than the copy has.
-        if key.heat == Heat::Copy
+        if key.heat >= Heat::Copy
+            && sought.is_kept
             && is_open
             && !self.state.replies.awaits_read(bit(key.routing_key))
             && let Some(copy) =
@@ -151,7 +150,6 @@ impl Dispatch<'_> {
             .sharing
             .gathering_for(&sought, self.links, self.common.now);
         // A client's reads keep their order within a routing key, or within a connection that has one.
-        let by_request = self.connection_backend().is_none();
         self.send_own_gatherings(|id, read| {
             Some(id) != gathering && (!by_request || read.key.routing_key == key.routing_key)
         });

@@ -5,6 +5,7 @@
 
 mod budget;
 mod buffers;
+mod busy;
 mod client;
 mod copies;
 mod deliver;
@@ -12,7 +13,6 @@ mod dispatch;
 mod effects;
 mod exchange;
 mod expiry;
-
 mod fleet;
 mod keys;
 mod link;
@@ -26,6 +26,7 @@ mod tests;
 mod transfer;
 mod versions;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,6 +43,7 @@ use crate::net::Closed;
 use crate::protocol::{Cause, Protocol, Workspace};
 use budget::Budget;
 use buffers::Buffers;
+use busy::BusyClients;
 use client::Client;
 use links::Links;
 use meter::Meter;
@@ -60,6 +62,7 @@ pub struct Core {
     /// While a link's bytes are read, the client that got the latest reply. A pipeline's replies come in a
     /// row, and it is touched once after them.
     receiving: Option<ClientId>,
+    busy: BusyClients,
     links: Links,
     sharing: Sharing,
     workspace: Workspace,
@@ -81,6 +84,8 @@ struct Common {
     meter: Meter,
     /// What the request being dispatched may change, and at which backend if not at all.
     written: Vec<(Option<usize>, Version)>,
+    /// The clients whose output is being held back, and until when in milliseconds. Oldest first.
+    holding: VecDeque<(u64, ClientId)>,
     effects: Effects,
 }
 
@@ -90,6 +95,7 @@ impl Core {
             clients: SlotMap::default(),
             ready: Vec::new(),
             receiving: None,
+            busy: BusyClients::default(),
             links: Links::default(),
             sharing: Sharing::default(),
             workspace: Workspace::default(),
@@ -103,6 +109,7 @@ impl Core {
                 is_draining: false,
                 budget: Budget::new(usage),
                 buffers: Buffers::default(),
+                holding: VecDeque::new(),
                 effects: Effects::default(),
             },
             last_sweep: Duration::ZERO,
@@ -124,6 +131,13 @@ impl Core {
                 && effects.clients_to_wake.is_empty())
     }
 
+    /// When to [`run`](Self::run) again, even without work.
+    pub fn deadline(&self) -> Option<Duration> {
+        let held = self.common.holding.front();
+        let held = held.map(|&(until_ms, _)| Duration::from_millis(until_ms));
+        held.into_iter().chain(self.sharing.deadline()).min()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.clients.is_empty() && self.links.is_empty()
     }
@@ -132,6 +146,10 @@ impl Core {
     pub fn run(&mut self, now: Duration) {
         self.common.now = now;
         self.common.meter.cap.advance(now);
+        let is_over = |(until_ms, _): &mut (u64, _)| *until_ms <= client::millis(now);
+        while let Some((_, id)) = self.common.holding.pop_front_if(is_over) {
+            self.touch(id);
+        }
         let mut ready = std::mem::take(&mut self.ready);
         for id in ready.drain(..) {
             self.dispatch(id);

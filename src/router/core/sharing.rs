@@ -3,6 +3,8 @@
 //! A read that finds an identical one in flight does not take its reply, which the backend may have made
 //! before this one was asked. It joins a *gathering*, which is sent once that reply has come. So every
 //! client's reply is made after it asked, and sharing is exact.
+//!
+//! A quick backend leaves few reads to gather. So while it is over its cap, a gathering also *lingers*.
 
 use std::time::Duration;
 
@@ -13,10 +15,13 @@ use super::copies::{Copies, Validity};
 use super::link::{Recipient, Waiter};
 use super::links::{GroupId, Links};
 use super::{ClientId, Common, Core, LinkId};
-use crate::placement::Heat;
 use crate::protocol::{Failure, Found, KeptRead, KeyRead, Request};
 
 const RECENT_READS: usize = 2048;
+const LONGEST_LINGER: Duration = Duration::from_millis(1);
+/// There must be this many busy clients for each read that lingers. With fewer, nobody may be left to
+/// join, and waiting would only slow them down.
+const CLIENTS_FOR_EACH: usize = 4;
 
 new_key_type! {
     pub struct GatheringId;
@@ -30,6 +35,9 @@ pub struct Sought<'a> {
     pub request: Request<'a>,
     pub key: KeyRead,
     pub found: Found,
+    /// Whether its reply is to be kept as a copy.
+    pub is_kept: bool,
+    pub may_wait: bool,
 }
 
 pub struct Read {
@@ -53,8 +61,12 @@ struct Gathering {
     /// The clients, and their slots.
     members: Vec<(ClientId, u32)>,
     began: Duration,
+    /// It is sent when neither of these holds.
+    is_following: bool,
+    is_lingering: bool,
     is_sent: bool,
-    /// If its reply is to be kept as a copy.
+    is_kept: bool,
+    /// If its reply can be kept as a copy.
     validity: Option<Validity>,
 }
 
@@ -72,6 +84,8 @@ pub struct Sharing {
     unsent: AHashMap<u64, GatheringId>,
     /// To be sent at the end of this run, after every ready client has had the chance to join.
     due: Vec<GatheringId>,
+    /// Oldest first.
+    lingering: Vec<GatheringId>,
     failed: Vec<(GatheringId, Failure)>,
     pub copies: Copies,
 }
@@ -83,6 +97,7 @@ impl Default for Sharing {
             gatherings: SlotMap::default(),
             unsent: AHashMap::new(),
             due: Vec::new(),
+            lingering: Vec::new(),
             failed: Vec::new(),
             copies: Copies::default(),
         }
@@ -108,7 +123,7 @@ impl Sharing {
     ) -> Option<GatheringId> {
         let is_new = self.unsent.is_empty()
             && self.recent[sought.hash as usize % RECENT_READS].hash != sought.hash;
-        match is_new && sought.key.heat < Heat::Keep {
+        match is_new && !sought.is_kept && !sought.may_wait {
             true => None,
             false => self.find_or_begin(sought, links, now),
         }
@@ -121,9 +136,13 @@ impl Sharing {
         now: Duration,
     ) -> Option<GatheringId> {
         if let Some(&id) = self.unsent.get(&sought.hash) {
-            let read = &mut self.gatherings[id].read;
-            read.key.heat = read.key.heat.max(sought.key.heat);
-            return read.is(sought).then_some(id);
+            let gathering = &mut self.gatherings[id];
+            if !gathering.read.is(sought) {
+                return None;
+            }
+            gathering.is_kept |= sought.is_kept;
+            gathering.is_lingering &= sought.may_wait;
+            return Some(id);
         }
         let recent = self.recent[sought.hash as usize % RECENT_READS];
         let link = (recent.hash == sought.hash)
@@ -131,7 +150,7 @@ impl Sharing {
             .flatten();
         let in_flight = link.and_then(|link| link.waiter(recent.number));
         // A reply that is to be copied needs its read kept, which a gathering of one does.
-        if in_flight.is_none() && sought.key.heat < Heat::Keep {
+        if in_flight.is_none() && !sought.is_kept && !sought.may_wait {
             return None;
         }
         let id = self.gatherings.insert(Gathering {
@@ -145,13 +164,18 @@ impl Sharing {
             },
             members: Vec::new(),
             began: now,
+            is_following: matches!(in_flight, Some((_, true))),
+            is_lingering: sought.may_wait,
             is_sent: false,
+            is_kept: sought.is_kept,
             validity: None,
         });
         match in_flight {
             Some((waiter, true)) => waiter.followed_by = Some(id),
+            _ if sought.may_wait => {}
             _ => self.due.push(id),
         }
+        self.lingering.extend(sought.may_wait.then_some(id));
         self.unsent.insert(sought.hash, id);
         links.rejoin(sought.group);
         Some(id)
@@ -174,8 +198,37 @@ impl Sharing {
     }
 
     /// Call it when a waiter's reply has come, or never will.
+    #[inline]
     pub fn release_follower(&mut self, waiter: &Waiter) {
-        self.due.extend(waiter.followed_by);
+        if let Some(id) = waiter.followed_by
+            && let Some(gathering) = self.gatherings.get_mut(id)
+        {
+            gathering.is_following = false;
+            self.due.extend((!gathering.is_lingering).then_some(id));
+        }
+    }
+
+    /// When the oldest gathering that lingers has to go.
+    pub fn deadline(&self) -> Option<Duration> {
+        Some(self.gatherings.get(*self.lingering.first()?)?.began + LONGEST_LINGER)
+    }
+
+    /// Ends the lingering that has done its work or gone on too long.
+    fn end_lingering(&mut self, now: Duration, busy_clients: usize) {
+        let mut room = busy_clients / CLIENTS_FOR_EACH;
+        self.lingering.retain(|&id| {
+            let Some(gathering) = self.gatherings.get_mut(id).filter(|it| !it.is_sent) else {
+                return false;
+            };
+            gathering.is_lingering &=
+                gathering.members.len() < room && now < gathering.began + LONGEST_LINGER;
+            if gathering.is_lingering {
+                room -= gathering.members.len();
+            } else if !gathering.is_following {
+                self.due.push(id);
+            }
+            gathering.is_lingering
+        });
     }
 
     /// Does nothing if it has been sent already.
@@ -190,7 +243,7 @@ impl Sharing {
         gathering.is_sent = true;
         let read = &gathering.read;
         self.unsent.remove(&read.hash);
-        if read.key.heat >= Heat::Keep {
+        if gathering.is_kept {
             gathering.validity = Validity::now(read.key, links.identity(read.group), common);
         }
         let link = links.shared(read.group, read.backend, common);
@@ -230,6 +283,8 @@ impl Sharing {
 
 impl Core {
     pub(super) fn send_gatherings(&mut self) {
+        let busy_clients = self.busy.count().min(self.clients.len());
+        self.sharing.end_lingering(self.common.now, busy_clients);
         for id in std::mem::take(&mut self.sharing.due) {
             self.sharing.send(id, &mut self.links, &mut self.common);
         }
