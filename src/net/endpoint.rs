@@ -5,6 +5,7 @@
 
 use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
+use std::pin::pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -53,12 +54,34 @@ impl Endpoint {
     }
 
     pub fn poll_recv(&self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+        self.poll_read(cx, buffer.len(), || self.try_recv(buffer))
+    }
+
+    /// Appends up to `most` bytes, which must be at least one.
+    pub fn poll_append(
+        &self,
+        cx: &mut Context<'_>,
+        buffer: &mut Vec<u8>,
+        most: usize,
+    ) -> Poll<io::Result<usize>> {
+        buffer.reserve(most);
+        self.poll_read(cx, most, || {
+            system::recv_appending(self.socket(), buffer, most)
+        })
+    }
+
+    fn poll_read(
+        &self,
+        cx: &mut Context<'_>,
+        most: usize,
+        mut read: impl FnMut() -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
         loop {
             let mut readable = ready!(self.poll_readable(cx))?;
-            match self.try_recv(buffer) {
+            match read() {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => readable.clear_ready(),
                 // A short read has emptied the socket. Trusting that saves a call for each message.
-                Ok(length) if length < buffer.len() && !self.may_read_short() => {
+                Ok(length) if length < most && !self.may_read_short() => {
                     readable.clear_ready();
                     return Poll::Ready(Ok(length));
                 }
@@ -152,4 +175,10 @@ impl Endpoint {
 
 fn probe_interval(idle: Duration) -> Duration {
     (idle / KEEPALIVE_PROBES).max(Duration::from_secs(1))
+}
+
+/// Wakes the task again once the runtime has looked for new events. A plain wake would come before
+/// that, and small requests would wait behind a stream for dozens of turns.
+pub fn end_turn(cx: &mut Context<'_>) {
+    let _ = pin!(tokio::task::yield_now()).poll(cx);
 }

@@ -8,7 +8,7 @@ mod stream;
 mod system;
 
 pub use dial::{DialError, Dialed, dial, dial_fresh};
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, end_turn};
 pub use listen::{Acceptor, ClientOptions, bind, listen, prepare_for_relay};
 pub use spares::Spares;
 pub use stream::{Closed, Direction};

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use rustix::net::{RecvFlags, recv};
 use socket2::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -17,6 +18,21 @@ pub fn register(socket: Socket, interest: Interest) -> io::Result<AsyncFd<Socket
     // SAFETY: a `Socket` owns its descriptor and keeps it until dropped, and no caller replaces
     // the socket inside the `AsyncFd`.
     Ok(unsafe { AsyncFd::register_with_interest(socket, interest) }?)
+}
+
+/// One `recv` of up to `most` bytes into the room that `buffer` has reserved.
+#[expect(
+    unsafe_code,
+    reason = "rustix's safe form always offers all of the room"
+)]
+pub fn recv_appending(socket: &Socket, buffer: &mut Vec<u8>, most: usize) -> io::Result<usize> {
+    let room = buffer.spare_capacity_mut();
+    let most = most.min(room.len());
+    let ((filled, _), _) = recv(socket, &mut room[..most], RecvFlags::empty())?;
+    let length = filled.len();
+    // SAFETY: rustix has returned the first `length` bytes of the spare capacity as initialised.
+    unsafe { buffer.set_len(buffer.len() + length) };
+    Ok(length)
 }
 
 #[cfg(target_os = "linux")]

@@ -1,6 +1,6 @@
 //! Small tools for bytes on the wire.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 /// Bytes that are added at the back and taken from the front.
 #[derive(Default)]
@@ -13,6 +13,12 @@ impl ByteQueue {
     /// For appending. What has been taken may still be at its front.
     pub fn back(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
+    }
+
+    /// Drops all but these bytes, and moves none.
+    pub fn keep(&mut self, range: Range<usize>) {
+        self.bytes.truncate(self.taken + range.end);
+        self.taken += range.start;
     }
 
     pub fn take(&mut self, length: usize) {

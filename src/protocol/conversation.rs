@@ -1,5 +1,6 @@
 //! A backend's side of a link: requests go in, and each one's reply is found again.
 
+use super::memcached::Ending;
 use super::{Identity, Protocol, memcached, redis};
 
 /// What is sent to a backend, and how its reply ends.
@@ -16,6 +17,25 @@ pub enum Request<'a> {
 impl<'a> Request<'a> {
     pub(super) fn redis(bytes: &'a [u8]) -> Self {
         Self::Redis { bytes, commands: 1 }
+    }
+
+    /// The request without the bytes that end it, and those bytes, if they go on a link as they are.
+    pub fn split_end(self) -> Option<(Self, &'a [u8])> {
+        match self {
+            Self::Redis { bytes, commands } => Some((
+                Self::Redis {
+                    bytes: b"",
+                    commands,
+                },
+                bytes,
+            )),
+            Self::Memcached(memcached::Request::Command {
+                line,
+                data,
+                ending: Ending::One,
+            }) => Some((memcached::command(line, b"", Ending::One), data)),
+            Self::Memcached(_) => None,
+        }
     }
 
     /// The bytes that say what is asked, and the data that follows them.
@@ -96,6 +116,14 @@ impl Conversation {
         match self {
             Self::Redis(replies) => replies.read(input),
             Self::Memcached(exchange) => exchange.read(input),
+        }
+    }
+
+    /// How many of the next bytes are the rest of one value, and so one piece whatever they are.
+    pub fn value_bytes_left(&self) -> usize {
+        match self {
+            Self::Redis(replies) => replies.value_bytes_left(),
+            Self::Memcached(exchange) => exchange.value_bytes_left,
         }
     }
 

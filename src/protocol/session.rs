@@ -15,13 +15,6 @@ pub enum Join {
     Memcached(memcached::Join),
 }
 
-impl Join {
-    /// Whether a lone reply needs no change, so that it can be moved instead of copied.
-    pub fn passes(&self) -> bool {
-        matches!(self, Self::Pass)
-    }
-}
-
 /// What a worker's sessions share, so that a request allocates nothing.
 #[derive(Default)]
 pub struct Workspace {
@@ -78,6 +71,14 @@ impl Session {
         match self {
             Self::Redis(session) => session.step(input, &mut space.redis, to),
             Self::Memcached(session) => session.step(input, &mut space.line, to),
+        }
+    }
+
+    /// Whether the next reply needs no change, so that it can be moved instead of copied.
+    pub fn passes(&self, join: &Join) -> bool {
+        match (self, join) {
+            (Self::Memcached(session), Join::Memcached(join)) => session.passes(join),
+            _ => matches!(join, Join::Pass),
         }
     }
 

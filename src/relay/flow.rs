@@ -1,7 +1,6 @@
 //! One direction of a relay.
 
 use std::io::{self, ErrorKind};
-use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Scratch;
 use super::backlog::Backlog;
 use super::scratch::BUFFER_BYTES;
-use crate::net::Endpoint;
+use crate::net::{Endpoint, end_turn};
 
 /// A read this large means a stream. Below it, copying costs less than splicing's extra call.
 const STREAM_BYTES: usize = 32 << 10;
@@ -107,7 +106,7 @@ impl Flow {
                 return Poll::Ready(Ok(()));
             }
             if turn_bytes >= TURN_BYTES {
-                return end_turn(cx);
+                return pause(cx);
             }
             let spliced = match scratch.splices(self.stream_credit > 0) {
                 true => ready!(self.poll_splice(cx, context.from, scratch)),
@@ -137,7 +136,7 @@ impl Flow {
         if self.source == Source::Open {
             let read = ready!(from.poll_recv(cx, scratch.buffer()));
             if self.note(read) > 0 {
-                return end_turn(cx);
+                return pause(cx);
             }
         }
         Poll::Ready(())
@@ -153,7 +152,7 @@ impl Flow {
             return Poll::Ready(Ok(()));
         };
         if !(context.may_send)() {
-            return end_turn(cx);
+            return pause(cx);
         }
         // A short write is followed by another at once: a short splice may have swallowed the
         // socket's error, and the other flow must not read that socket's 0 before we know.
@@ -260,9 +259,7 @@ fn unless_blocked(written: io::Result<usize>) -> io::Result<usize> {
     }
 }
 
-/// Wakes the task again once the runtime has looked for new events. A plain wake would come before
-/// that, and small requests would wait behind a stream for dozens of turns.
-fn end_turn<T>(cx: &mut Context<'_>) -> Poll<T> {
-    let _ = pin!(tokio::task::yield_now()).poll(cx);
+fn pause<T>(cx: &mut Context<'_>) -> Poll<T> {
+    end_turn(cx);
     Poll::Pending
 }

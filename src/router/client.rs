@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::core::{ClientId, Detached, LinkPermit, OwnLink, Placement, Status};
-use super::driver::{Router, Routers, State};
-use crate::net::{Dialed, Endpoint};
+use super::core::{ClientId, Detached, LARGE_BYTES, LinkPermit, OwnLink, Placement, Status};
+use super::driver::{Router, Routers, State, TURN_BYTES};
+use crate::net::{Dialed, Endpoint, end_turn};
 use crate::pool::{Pool, View};
 use crate::protocol::Protocol;
 
@@ -142,29 +142,48 @@ impl RoutedClient {
             {
                 state.write_client(id);
             }
-            let (socket, core) = (&mut state.clients[id], &mut state.core);
-            moved[0] += core.take_request_bytes(id);
-            moved[1] += std::mem::take(&mut socket.written_bytes);
-            while !socket.read_ended && core.status(id) == Status::Reading {
-                let Poll::Ready(read) = socket.endpoint.poll_recv(cx, &mut state.buffer) else {
-                    break;
-                };
-                match read {
-                    Ok(length @ 1..) => {
-                        core.client_received(id, &state.buffer[..length]);
-                    }
-                    ended => {
-                        socket.failed |= ended.is_err();
-                        socket.read_ended = true;
-                        core.client_ended(id, socket.failed);
-                    }
-                }
-            }
-            match core.status(id) {
+            self.read(cx, state);
+            moved[0] += state.core.take_request_bytes(id);
+            moved[1] += std::mem::take(&mut state.clients[id].written_bytes);
+            match state.core.status(id) {
                 Status::Reading | Status::Paused => Poll::Pending,
                 status => Poll::Ready(status),
             }
         })
+    }
+
+    fn read(&self, cx: &mut Context<'_>, state: &mut State) {
+        let (id, mut turn_bytes) = (self.id, 0);
+        while !state.clients[id].read_ended && state.core.status(id) == Status::Reading {
+            if turn_bytes >= TURN_BYTES {
+                return end_turn(cx);
+            }
+            let (socket, core) = (&mut state.clients[id], &mut state.core);
+            let room = core.client_room(id);
+            let is_appended = room.is_some();
+            let read = match room {
+                Some((input, most)) => socket.endpoint.poll_append(cx, input, most),
+                None => socket.endpoint.poll_recv(cx, &mut state.buffer),
+            };
+            let length = match read {
+                Poll::Pending => return,
+                Poll::Ready(Ok(length @ 1..)) => length,
+                Poll::Ready(ended) => {
+                    socket.failed |= ended.is_err();
+                    socket.read_ended = true;
+                    return core.client_ended(id, socket.failed);
+                }
+            };
+            match is_appended {
+                true => core.client_appended(id),
+                false => core.client_received(id, &state.buffer[..length]),
+            }
+            turn_bytes += length;
+            // It goes on while it is in the CPU's cache, and not after every other client has been read.
+            if is_appended || length >= LARGE_BYTES {
+                self.router.pass(state);
+            }
+        }
     }
 
     /// Takes it out of the router, with its own links or without.

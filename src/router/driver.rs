@@ -24,6 +24,8 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// How often each worker logs that requests fail for one reason.
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 64 << 10;
+/// How much one socket's task reads before the others get their turn.
+pub(super) const TURN_BYTES: usize = 256 << 10;
 
 /// All cores count time from one moment, since they share copies that expire.
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -50,6 +52,8 @@ pub(super) struct State {
     pub clients: SecondaryMap<ClientId, ClientSocket>,
     pub links: SecondaryMap<LinkId, LinkSocket>,
     pub buffer: Box<[u8]>,
+    /// Empty. It is swapped with the core's.
+    effects: Effects,
     /// When each kind of failure was last logged.
     reported: EnumMap<Cause, Option<Duration>>,
     /// The router's own task, while it has nothing to do, and whether the core had a deadline then.
@@ -90,6 +94,7 @@ impl Routers {
                 clients: SecondaryMap::new(),
                 links: SecondaryMap::new(),
                 buffer: vec![0; READ_BYTES].into(),
+                effects: Effects::default(),
                 reported: EnumMap::default(),
                 idle: None,
             }),
@@ -140,7 +145,6 @@ impl Router {
     }
 
     async fn run(self: Rc<Self>) {
-        let mut effects = Effects::default();
         let mut timer = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut has_rung = false;
         let mut next_tick = Duration::ZERO;
@@ -171,9 +175,7 @@ impl Router {
                     self.report(state);
                     next_tick = self.now() + state.core.tick_interval();
                 }
-                let is_paused = !self.send_requests(state);
-                self.carry_out(state, &mut effects);
-                (is_paused, state.core.has_work())
+                (!self.pass(state), state.core.has_work())
             };
             if is_paused {
                 tokio::time::sleep(PAUSE).await;
@@ -182,6 +184,17 @@ impl Router {
                 tokio::task::yield_now().await;
             }
         }
+    }
+
+    /// Sends every request and reply that is ready. Returns `false` if the pool is paused.
+    pub fn pass(self: &Rc<Self>, state: &mut State) -> bool {
+        let (has_run, mut effects) = (
+            self.send_requests(state),
+            std::mem::take(&mut state.effects),
+        );
+        self.carry_out(state, &mut effects);
+        state.effects = effects;
+        has_run
     }
 
     /// Puts every ready request on its link. Returns `false` if the pool is paused.

@@ -5,21 +5,18 @@ use std::io::ErrorKind;
 use std::net::Shutdown;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
 use tokio::task::{AbortHandle, spawn_local};
 
-use super::core::{ClientId, Fault, LinkId, OwnLink};
-use super::driver::{Router, State};
+use super::core::{ClientId, Fault, LARGE_BYTES, LinkId, OwnLink};
+use super::driver::{Router, State, TURN_BYTES};
 use crate::config::Timeouts;
-use crate::net::{Dialed, Direction, dial_fresh};
+use crate::net::{Dialed, Direction, dial_fresh, end_turn};
 use crate::pool::{Addresses, LiveBackend};
 use crate::telemetry::outcome::{BackendError, Operation};
 use crate::telemetry::process::COUNTERS;
-
-/// How many reads one link has before the replies in them are written out.
-const TURN_READS: usize = 4;
 
 /// Dropping it resets the connection, so that the backend throws away half a request.
 pub(super) struct LinkSocket {
@@ -125,14 +122,17 @@ impl Router {
     }
 
     async fn read_link(self: Rc<Self>, id: LinkId) {
-        while poll_fn(|cx| self.poll_link(cx, id)).await {
-            tokio::task::yield_now().await;
-        }
+        let poll = |cx: &mut Context<'_>| {
+            let state = &mut *self.state.borrow_mut();
+            let result = self.poll_link(cx, state, id);
+            state.wake_if_needed();
+            result
+        };
+        poll_fn(poll).await;
     }
 
-    /// Ready with `true` at the end of its turn, and with `false` when the link is gone.
-    fn poll_link(&self, cx: &mut Context<'_>, id: LinkId) -> Poll<bool> {
-        let state = &mut *self.state.borrow_mut();
+    /// Ready when the link is gone.
+    fn poll_link(self: &Rc<Self>, cx: &mut Context<'_>, state: &mut State, id: LinkId) -> Poll<()> {
         while let Some(socket) = state.links.get_mut(id)
             && socket.write_blocked
             && (socket.dialed.as_ref())
@@ -141,73 +141,90 @@ impl Router {
             socket.write_blocked = false;
             self.write_link(state, id);
         }
+        let mut turn_bytes = 0;
+        while turn_bytes < TURN_BYTES {
+            let Some(length) = ready!(self.read_once(cx, state, id)) else {
+                return Poll::Ready(());
+            };
+            turn_bytes += length;
+            // Replies go on while they are in the CPU's cache, and not after every other link has been read.
+            if length >= LARGE_BYTES {
+                self.pass(state);
+            }
+        }
+        end_turn(cx);
+        Poll::Pending
+    }
+
+    /// Gives the number of bytes, or `None` if the link is gone.
+    fn read_once(
+        &self,
+        cx: &mut Context<'_>,
+        state: &mut State,
+        id: LinkId,
+    ) -> Poll<Option<usize>> {
         let Some(LinkSocket {
-            dialed: Some(dialed),
+            dialed: Some(Dialed { endpoint, .. }),
             backend,
             waker,
             ..
         }) = state.links.get_mut(id)
         else {
-            return Poll::Ready(false);
+            return Poll::Ready(None);
         };
         waker.get_or_insert_with(|| cx.waker().clone());
-        let mut result = Poll::Ready(true);
-        for _ in 0..TURN_READS {
-            match dialed.endpoint.poll_recv(cx, &mut state.buffer) {
-                Poll::Ready(Ok(length @ 1..)) => {
-                    backend.count_bytes(self.worker, Direction::ToClient, length as u64);
-                    if state
-                        .core
-                        .link_received(id, &state.buffer[..length], self.now())
-                    {
-                        backend.report_success();
-                    }
-                    continue;
-                }
-                Poll::Ready(_) => {
-                    state.core.link_lost(id, true);
-                    result = Poll::Ready(false);
-                }
-                Poll::Pending => result = Poll::Pending,
-            }
-            break;
+        let room = state.core.link_room(id);
+        let is_appended = room.is_some();
+        let read = match room {
+            Some((reply, most)) => endpoint.poll_append(cx, reply, most),
+            None => endpoint.poll_recv(cx, &mut state.buffer),
+        };
+        let Ok(length @ 1..) = ready!(read) else {
+            state.core.link_lost(id, true);
+            return Poll::Ready(None);
+        };
+        backend.count_bytes(self.worker, Direction::ToClient, length as u64);
+        let serves = match is_appended {
+            true => state.core.link_appended(id, length, self.now()),
+            false => (state.core).link_received(id, &state.buffer[..length], self.now()),
+        };
+        if serves {
+            backend.report_success();
         }
-        state.wake_if_needed();
-        result
+        Poll::Ready(Some(length))
     }
 
     pub(super) fn write_link(&self, state: &mut State, id: LinkId) {
-        let Some((socket, output)) = state.links.get_mut(id).zip(state.core.link_output(id)) else {
-            return;
-        };
-        socket
-            .backend
-            .count_requests(self.worker, output.new_requests);
-        let Some(Dialed { endpoint, .. }) =
-            socket.dialed.as_ref().filter(|_| !socket.write_blocked)
-        else {
-            return;
-        };
-        let length = match output.bytes {
-            [] => 0,
-            bytes => match endpoint.try_send(bytes, false) {
-                Ok(length) => length,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-                // The link's task reads the replies that came before the failure, and then its end.
-                Err(_) => return,
-            },
-        };
-        socket
-            .backend
-            .count_bytes(self.worker, Direction::ToBackend, length as u64);
-        socket.write_blocked = length < output.bytes.len();
-        if socket.write_blocked {
-            socket.waker.iter().for_each(Waker::wake_by_ref);
-        } else if output.ends {
-            // If it fails, the link's task is about to find the connection gone.
-            let _ = endpoint.socket().shutdown(Shutdown::Write);
+        while let Some((socket, output)) = state.links.get_mut(id).zip(state.core.link_output(id)) {
+            (socket.backend).count_requests(self.worker, output.new_requests);
+            let Some(Dialed { endpoint, .. }) =
+                socket.dialed.as_ref().filter(|_| !socket.write_blocked)
+            else {
+                return;
+            };
+            let length = match output.bytes {
+                [] => 0,
+                bytes => match endpoint.try_send(bytes, false) {
+                    Ok(length) => length,
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+                    // The link's task reads the replies that came before the failure, and then its end.
+                    Err(_) => return,
+                },
+            };
+            (socket.backend).count_bytes(self.worker, Direction::ToBackend, length as u64);
+            socket.write_blocked = length < output.bytes.len();
+            let goes_on = output.has_more && !socket.write_blocked;
+            if socket.write_blocked {
+                socket.waker.iter().for_each(Waker::wake_by_ref);
+            } else if output.ends && !goes_on {
+                // If it fails, the link's task is about to find the connection gone.
+                let _ = endpoint.socket().shutdown(Shutdown::Write);
+            }
+            state.core.link_wrote(id, length);
+            if !goes_on {
+                return;
+            }
         }
-        state.core.link_wrote(id, length);
     }
 
     pub(super) fn blame(&self, state: &mut State, id: LinkId, fault: &Fault) {

@@ -78,7 +78,7 @@ pub struct Exchange {
     expected: VecDeque<Expected>,
     keys: ByteQueue,
     batch: Option<Batch>,
-    value_bytes_left: usize,
+    pub value_bytes_left: usize,
 }
 
 impl Exchange {
@@ -140,6 +140,12 @@ impl Exchange {
         if self.value_bytes_left > 0 {
             return Ok(self.read_value(expected, 0, input));
         }
+        if let Expected::Key(key_bytes) = expected
+            && let Some((length, value_bytes)) = value_line(input, &self.keys[..key_bytes.into()])
+        {
+            self.value_bytes_left = value_bytes as usize + 2;
+            return Ok(self.read_value(expected, length, input));
+        }
         let Some(end) = memchr::memchr(b'\n', input) else {
             return (input.len() <= MAX_REPLY_LINE_BYTES)
                 .then_some(Piece::Incomplete)
@@ -189,6 +195,25 @@ impl Exchange {
         }
         piece
     }
+}
+
+/// The length of a whole `VALUE` line for `key` as memcached writes it, and of its value. It is the
+/// commonest line, and this takes one look at each byte.
+fn value_line<'a>(input: &'a [u8], key: &[u8]) -> Option<(usize, u32)> {
+    let number = |text: &'a [u8]| {
+        let text = text.strip_prefix(b" ")?;
+        let length = text
+            .iter()
+            .take(21)
+            .position(|byte| !byte.is_ascii_digit())?;
+        Some(text.split_at(length)).filter(|_| length > 0)
+    };
+    let (_flags, rest) = number(input.strip_prefix(b"VALUE ")?.strip_prefix(key)?)?;
+    let (digits, rest) = number(rest)?;
+    let rest = number(rest).map_or(rest, |(_unique, rest)| rest);
+    let add = |sum: u32, digit: &u8| sum.checked_mul(10)?.checked_add(u32::from(digit - b'0'));
+    let length = input.len() - rest.strip_prefix(b"\r\n")?.len();
+    Some((length, digits.iter().try_fold(0, add)?))
 }
 
 impl Verb {

@@ -11,6 +11,7 @@ use crate::protocol::bytes::parse_number;
 pub const MAX_KEY_BYTES: usize = 250;
 /// memcached closes a connection when a read ends inside a line of over 1,024 bytes.
 pub const MAX_SENT_LINE_BYTES: usize = 1000;
+const SHORT_WORD_BYTES: usize = 5;
 pub const ERROR: &[u8] = b"ERROR\r\n";
 pub const BAD_FORMAT: &[u8] = b"CLIENT_ERROR bad command line format\r\n";
 
@@ -29,9 +30,18 @@ impl<'a> Line<'a> {
     }
 
     /// The first word, and the rest of the line.
+    #[inline]
     pub fn split_word(self) -> Option<(&'a [u8], Self)> {
         let text = &self.0[self.0.iter().position(|&byte| byte != b' ')?..];
-        let (word, rest) = text.split_at(memchr::memchr(b' ', text).unwrap_or(text.len()));
+        // Most words are too short to repay a call of memchr.
+        let short = text
+            .iter()
+            .take(SHORT_WORD_BYTES)
+            .position(|&byte| byte == b' ');
+        let end = short.or_else(|| {
+            memchr::memchr(b' ', text.get(SHORT_WORD_BYTES..)?).map(|at| at + SHORT_WORD_BYTES)
+        });
+        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
         Some((word, Self(rest)))
     }
 

@@ -9,10 +9,8 @@ mod retrieval;
 mod session;
 mod storage;
 
-#[cfg(test)]
-pub(super) use exchange::{Ending, command};
+pub(super) use exchange::{Ending, VERSION, Verb, command, judge_opening};
 pub use exchange::{Exchange, Request};
-pub(super) use exchange::{VERSION, Verb, judge_opening};
 pub use join::Join;
 pub(super) use join::win_flag_at;
 pub(super) use join::write_failure;

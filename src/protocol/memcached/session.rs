@@ -83,10 +83,14 @@ impl Session {
 
     #[inline]
     pub fn join(&mut self, join: &Join, parts: &[Outcome<'_>], out: &mut Vec<u8>) {
-        match (join, parts, &self.failed_retrieval) {
-            (Join::Value, [Ok(value)], None) => out.extend_from_slice(value),
+        match parts {
+            [Ok(value)] if self.passes(join) => out.extend_from_slice(value),
             _ => join.write(parts, &mut self.failed_retrieval, out),
         }
+    }
+
+    pub fn passes(&self, join: &Join) -> bool {
+        matches!(join, Join::Value) && self.failed_retrieval.is_none()
     }
 
     pub fn is_in_request(&self) -> bool {

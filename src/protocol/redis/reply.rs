@@ -57,6 +57,10 @@ impl Replies {
         self.read_any(input)
     }
 
+    pub fn value_bytes_left(&self) -> usize {
+        self.value.string_bytes_left as usize
+    }
+
     fn read_any(&mut self, input: &[u8]) -> Result<Piece, Malformed> {
         let Some(&first) = input.first() else {
             return Ok(Piece::Incomplete);

@@ -6,14 +6,20 @@ use std::collections::VecDeque;
 use super::replies::Slot;
 use crate::protocol::ByteQueue;
 
-const MAX_BUFFER_BYTES: usize = 1 << 20;
-const MAX_TOTAL_BYTES: usize = 8 << 20;
+/// A value of this size is worth a system call, or a pass, to save copying it or to keep it in the CPU's
+/// cache.
+pub const LARGE_BYTES: usize = 32 << 10;
+/// The most that one read adds to a large value.
+pub const APPENDED_BYTES: usize = 256 << 10;
+const MAX_BUFFER_BYTES: usize = 2 << 20;
+const MAX_TOTAL_BYTES: usize = 16 << 20;
 const MAX_SLOT_QUEUES: usize = 512;
 const MAX_SLOTS: usize = 256;
 
 #[derive(Default)]
 pub struct Buffers {
-    bytes: Vec<Vec<u8>>,
+    small: Vec<Vec<u8>>,
+    large: Vec<Vec<u8>>,
     total_bytes: usize,
     slots: Vec<VecDeque<Slot>>,
 }
@@ -21,9 +27,22 @@ pub struct Buffers {
 impl Buffers {
     #[inline]
     pub fn take(&mut self) -> Vec<u8> {
-        let buffer = self.bytes.pop().unwrap_or_default();
+        self.take_for(0)
+    }
+
+    /// A buffer that is likely to have room for `bytes`.
+    #[inline]
+    pub fn take_for(&mut self, bytes: usize) -> Vec<u8> {
+        let buffer = self.of_size(bytes).pop().unwrap_or_default();
         self.total_bytes -= buffer.capacity();
         buffer
+    }
+
+    fn of_size(&mut self, bytes: usize) -> &mut Vec<Vec<u8>> {
+        match bytes {
+            ..LARGE_BYTES => &mut self.small,
+            _ => &mut self.large,
+        }
     }
 
     #[inline]
@@ -32,18 +51,23 @@ impl Buffers {
         if (1..=MAX_BUFFER_BYTES).contains(&capacity) && self.total_bytes < MAX_TOTAL_BYTES {
             buffer.clear();
             self.total_bytes += capacity;
-            self.bytes.push(buffer);
+            self.of_size(capacity).push(buffer);
         }
     }
 
     /// The back of `queue`, in a lent buffer if it has none.
     #[inline]
     pub fn back_of<'a>(&mut self, queue: &'a mut ByteQueue) -> &'a mut Vec<u8> {
-        let back = queue.back();
-        if back.capacity() == 0 {
-            *back = self.take();
+        self.lend_to(queue.back(), 0)
+    }
+
+    /// Gives `buffer` one that suits about so many `bytes`, if it has none.
+    #[inline]
+    pub fn lend_to<'a>(&mut self, buffer: &'a mut Vec<u8>, bytes: usize) -> &'a mut Vec<u8> {
+        if buffer.capacity() == 0 {
+            *buffer = self.take_for(bytes);
         }
-        back
+        buffer
     }
 
     /// Takes bytes off `queue`, and its buffer back if they were the last. A few bytes that stay are

@@ -162,10 +162,7 @@ impl Client {
 
     pub fn receive(&mut self, bytes: &[u8], common: &mut Common) {
         if !bytes.is_empty() {
-            common
-                .buffers
-                .back_of(&mut self.input)
-                .extend_from_slice(bytes);
+            (common.buffers.lend_to(self.input.back(), bytes.len())).extend_from_slice(bytes);
             self.state.needs_input = false;
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use slotmap::Key;
 
 use super::budget::ALLOWANCE_BYTES;
+use super::buffers::{APPENDED_BYTES, LARGE_BYTES};
 use super::client::millis;
 use super::deliver::Arrival;
 use super::link::{Recipient, Role};
@@ -14,11 +15,15 @@ use crate::protocol::{Cause, Failure, Piece, Verdict};
 
 /// How much of a backend's complaint goes into the log.
 const QUOTED_BYTES: usize = 80;
+/// Room after a large value for what ends its reply, such as `END`.
+const TAIL_BYTES: usize = 64;
 
 /// What a link can send now.
 pub struct LinkOutput<'a> {
     pub bytes: &'a [u8],
-    /// Whether a FIN follows them.
+    /// Whether the next call has more, once these have gone.
+    pub has_more: bool,
+    /// Whether a FIN follows the last of them.
     pub ends: bool,
     /// Requests since the last call.
     pub new_requests: u64,
@@ -28,11 +33,13 @@ impl Core {
     /// Call [`link_wrote`](Self::link_wrote) next.
     pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
         let link = self.links.get(id)?;
-        link.conversation.seal();
+        link.release_output(self.common.now);
         link.charge(&mut self.common);
         (link.is_listed_to_write, link.unsent_from) = (false, link.next_number());
+        let (sendable, front) = (link.sendable_bytes(), link.output.front());
         Some(LinkOutput {
-            bytes: &link.output[..link.held.map_or(link.output.len(), |(_, bytes)| bytes)],
+            bytes: &front[..sendable.min(front.len())],
+            has_more: sendable > front.len(),
             ends: link.is_half_closed && link.held.is_none(),
             new_requests: std::mem::take(&mut link.new_requests),
         })
@@ -40,11 +47,12 @@ impl Core {
 
     pub fn link_wrote(&mut self, id: LinkId, length: usize) {
         if let Some(link) = self.links.get(id) {
-            self.common.buffers.take_from(&mut link.output, length);
+            link.output.take(length, &mut self.common.buffers);
+            link.pace.released_bytes -= length;
             link.held.iter_mut().for_each(|(_, bytes)| *bytes -= length);
             link.charge(&mut self.common);
             // A backend that is taking in a large request is not silent.
-            if length > 0 && link.held.is_none() && !link.output.is_empty() {
+            if length > 0 && link.held.is_none() && link.sendable_bytes() > 0 {
                 link.last_active_ms = millis(self.common.now);
             }
             if let (Role::Blocking(client, _), true) = (link.role, link.is_at_rest())
@@ -58,13 +66,53 @@ impl Core {
 
     /// Returns whether the bytes show that the backend is serving.
     pub fn link_received(&mut self, id: LinkId, bytes: &[u8], now: Duration) -> bool {
+        self.receive(id, now, |core| core.read_replies(id, bytes))
+    }
+
+    /// Where the link's next bytes can be read without a copy, and how many at most, if they are the rest
+    /// of a large value. Call [`link_appended`](Self::link_appended) if any were.
+    pub fn link_room(&mut self, id: LinkId) -> Option<(&mut Vec<u8>, usize)> {
+        let link = self.links.get(id).filter(|link| !link.reply.is_empty())?;
+        let left =
+            Some(link.conversation.value_bytes_left()).filter(|&left| left >= LARGE_BYTES)?;
+        self.allows_reply(id, left)?.ok()?;
+        let reply = &mut self.links.get(id)?.reply;
+        reply.reserve(left + TAIL_BYTES);
+        Some((reply, left.min(APPENDED_BYTES)))
+    }
+
+    /// The same as [`link_received`](Self::link_received), for the last `length` bytes of that room.
+    pub fn link_appended(&mut self, id: LinkId, length: usize, now: Duration) -> bool {
+        self.receive(id, now, |core| {
+            let Some(link) = core.links.get(id) else {
+                return false;
+            };
+            let piece = link
+                .conversation
+                .read(&link.reply[link.reply.len() - length..]);
+            matches!(piece, Ok(Piece::Last(_))) && core.finish_whole_reply(id)
+        })
+    }
+
+    #[inline(never)]
+    fn finish_whole_reply(&mut self, id: LinkId) -> bool {
+        self.finish_reply(id, b"")
+    }
+
+    fn receive(&mut self, id: LinkId, now: Duration, read: impl FnOnce(&mut Self) -> bool) -> bool {
         self.common.now = now;
         self.receiving = Some(ClientId::null());
-        let serves = self.read_replies(id, bytes);
-        self.receiving
-            .take()
-            .into_iter()
-            .for_each(|client| self.touch(client));
+        let serves = read(self);
+        if let Some(client) = self.receiving.take() {
+            self.touch(client);
+        }
+        if let Some(link) = self.links.get(id) {
+            link.last_active_ms = millis(now);
+            link.charge(&mut self.common);
+            if link.is_gathering_requests() {
+                link.list_to_write(id, &mut self.common);
+            }
+        }
         serves
     }
 
@@ -72,7 +120,6 @@ impl Core {
         let Some(link) = self.links.get(id) else {
             return false;
         };
-        link.last_active_ms = millis(self.common.now);
         let mut joined = std::mem::take(&mut link.unread);
         let mut input = bytes;
         if !joined.is_empty() {
@@ -84,7 +131,6 @@ impl Core {
             let length = match link.conversation.read(input) {
                 Ok(Piece::Incomplete) => {
                     link.unread.extend_from_slice(input);
-                    link.charge(&mut self.common);
                     break;
                 }
                 Ok(Piece::Skip(length)) => length,
@@ -135,40 +181,44 @@ impl Core {
         self.common.effects.actions.push(Action::Blame(id, fault));
     }
 
+    /// Whether the first waiter's reply may grow by `bytes`. `None` if nobody wants it.
+    fn allows_reply(&mut self, id: LinkId, bytes: usize) -> Option<Result<(), Cause>> {
+        let link = self.links.get(id)?;
+        let held = match link.waiters.front()?.recipient {
+            Recipient::Slot(client, _) | Recipient::Question(client) => {
+                self.clients.get(client)?.state.replies.held_bytes()
+            }
+            Recipient::Gathering(_) => 0,
+            Recipient::Opening if link.reply.len() + bytes <= ALLOWANCE_BYTES => {
+                return Some(Ok(()));
+            }
+            Recipient::Opening => return Some(Err(Cause::MaxClientBytes)),
+            Recipient::Nobody => return None,
+        };
+        Some(self.common.budget.allows(held + link.reply.len(), bytes))
+    }
+
     /// Adds to the first waiter's reply, unless nobody wants it or there is no room for it.
     fn keep(&mut self, id: LinkId, bytes: &[u8]) {
+        let allowed = self.allows_reply(id, bytes.len());
         let Some(link) = self.links.get(id) else {
             return;
         };
-        let Some(waiter) = link.waiters.front_mut() else {
-            return;
-        };
-        let (held, (room, limit)) = match waiter.recipient {
-            Recipient::Slot(client, _) | Recipient::Question(client)
-                if self.clients.contains_key(client) =>
-            {
-                let held = link.reply.len() + self.clients[client].state.replies.held_bytes();
-                (held, self.common.budget.room(held))
+        match (allowed, link.waiters.front_mut()) {
+            (Some(Ok(())), _) => {
+                let expected = bytes.len() + link.conversation.value_bytes_left();
+                (self.common.buffers.lend_to(&mut link.reply, expected)).extend_from_slice(bytes);
             }
-            Recipient::Gathering(_) => {
-                (link.reply.len(), self.common.budget.room(link.reply.len()))
+            (Some(Err(_)), Some(waiter)) if waiter.recipient == Recipient::Opening => {
+                self.close_link(id, Cause::Unreachable);
             }
-            Recipient::Opening => (link.reply.len(), (ALLOWANCE_BYTES, Cause::MaxClientBytes)),
-            _ => return link.cut_reply(&mut self.common),
-        };
-        if held + bytes.len() <= room {
-            if link.reply.capacity() == 0 {
-                link.reply = self.common.buffers.take();
+            (Some(Err(limit)), Some(waiter)) => {
+                let refused = *waiter;
+                (waiter.recipient, waiter.followed_by) = (Recipient::Nobody, None);
+                link.cut_reply(&mut self.common);
+                self.fail(refused, &limit.into());
             }
-            link.reply.extend_from_slice(bytes);
-            link.charge(&mut self.common);
-        } else if waiter.recipient == Recipient::Opening {
-            self.close_link(id, Cause::Unreachable);
-        } else {
-            let refused = *waiter;
-            (waiter.recipient, waiter.followed_by) = (Recipient::Nobody, None);
-            link.cut_reply(&mut self.common);
-            self.fail(refused, &limit.into());
+            _ => link.cut_reply(&mut self.common),
         }
     }
 
@@ -194,7 +244,9 @@ impl Core {
             return false;
         }
         if let Some(backend) = link.backend.filter(|_| is_timed) {
-            (self.common.meter).replied(backend, waiter.waited_ns(self.common.now));
+            let took_ns = waiter.waited_ns(self.common.now);
+            link.pace.replied(took_ns);
+            self.common.meter.replied(backend, took_ns);
         }
         let reply = if link.reply.is_empty() {
             last

@@ -7,11 +7,13 @@ use std::time::Duration;
 use super::budget::LinkPermit;
 use super::client::millis;
 use super::links::GroupId;
+use super::outgoing::Outgoing;
+use super::pace::Pace;
 use super::sharing::GatheringId;
 use super::versions::Version;
 use super::{ClientId, Common, LinkId};
 use crate::placement::KeyHash;
-use crate::protocol::{ByteQueue, Conversation, Found, Identity, Layout, Request};
+use crate::protocol::{Conversation, Found, Identity, Layout, Request};
 
 /// How long a link that was opened without a password vouches for newer clients.
 const RECHECK_MS: u64 = 1000;
@@ -91,7 +93,8 @@ pub struct Link {
     writes: VecDeque<(u64, Version)>,
     tokens: VecDeque<(u64, Arc<()>)>,
 
-    pub output: ByteQueue,
+    pub output: Outgoing,
+    pub pace: Pace,
     /// While opening requests are unanswered: how many, and how much of the output may be sent.
     pub held: Option<(usize, usize)>,
     /// Input that was too short to make sense of.
@@ -136,7 +139,8 @@ impl Link {
             unsent_from: 0,
             writes: VecDeque::new(),
             tokens: VecDeque::new(),
-            output: ByteQueue::default(),
+            output: Outgoing::default(),
+            pace: Pace::default(),
             held: None,
             unread: Vec::new(),
             reply: Vec::new(),
@@ -152,21 +156,21 @@ impl Link {
         }
     }
 
-    pub fn begin_opening(&mut self, identity: &Identity, common: &Common) {
+    pub fn begin_opening(&mut self, identity: &Identity, common: &mut Common) {
         let requests = self
             .conversation
-            .write_opening(identity, self.output.back());
+            .write_opening(identity, self.output.back(&mut common.buffers));
         self.hold_for(requests, common);
     }
 
     /// Waits for the reply to a command that was sent before the link came to this core.
-    pub fn await_sent(&mut self, recipient: Recipient, common: &Common) {
+    pub fn await_sent(&mut self, recipient: Recipient, common: &mut Common) {
         self.conversation.write(
             Request::Redis {
                 bytes: b"",
                 commands: 1,
             },
-            self.output.back(),
+            self.output.back(&mut common.buffers),
         );
         self.waiters.push_back(Waiter::new(recipient, common.now));
     }
@@ -174,9 +178,7 @@ impl Link {
     /// Whether all that it has in flight is a blocking command, whole, whose reply has not begun.
     pub fn is_at_rest(&self) -> bool {
         self.waiters.len() == usize::from(matches!(self.role, Role::Blocking(..)))
-            && [&self.output[..], &self.unread, &self.reply]
-                .iter()
-                .all(|bytes| bytes.is_empty())
+            && self.output.len() + self.unread.len() + self.reply.len() == 0
     }
 
     /// Keeps later requests back until the last `requests` have been answered.
@@ -197,8 +199,9 @@ impl Link {
             && self.has_recheck
     }
 
-    pub fn recheck(&mut self, common: &Common) {
-        self.conversation.write_recheck(self.output.back());
+    pub fn recheck(&mut self, common: &mut Common) {
+        self.conversation
+            .write_recheck(self.output.back(&mut common.buffers));
         self.hold_for(1, common);
     }
 
@@ -255,22 +258,21 @@ impl Link {
         }
     }
 
-    /// Returns the size of the request.
+    /// `request_bytes` may count an end that the caller will add to the output.
     #[inline(always)]
     pub fn enqueue(
         &mut self,
         id: LinkId,
-        request: Request<'_>,
+        (request, request_bytes): (Request<'_>, usize),
         to: Recipient,
         found: Option<Found>,
         common: &mut Common,
-    ) -> usize {
-        let request_bytes = request.bytes().map(<[u8]>::len).iter().sum();
+    ) {
         if self.waiters.is_empty() {
             self.last_active_ms = millis(common.now);
         }
         self.conversation
-            .write(request, common.buffers.back_of(&mut self.output));
+            .write(request, self.output.back(&mut common.buffers));
         self.waiters.push_back(Waiter {
             request_bytes: request_bytes as u32,
             found,
@@ -278,7 +280,6 @@ impl Link {
         });
         self.new_requests += 1;
         self.list_to_write(id, common);
-        request_bytes
     }
 
     #[inline(always)]
@@ -301,6 +302,32 @@ impl Link {
     pub fn is_overwhelmed(&self) -> bool {
         self.expired > 0
             && (self.waiters.len() > MAX_STALLED_REQUESTS || self.output.len() > MAX_STALLED_BYTES)
+    }
+
+    /// Lets the socket have the requests that are waiting, unless they lose little by waiting for more.
+    pub fn release_output(&mut self, now: Duration) {
+        let sent = self.pace.released_to.saturating_sub(self.answered) as usize;
+        let oldest = self.waiters.front().filter(|_| sent > 0);
+        let may_wait = self.role == Role::Shared
+            && self.expired == 0
+            && oldest.is_some_and(|oldest| {
+                let unsent = (self.waiters.len() - sent, self.output.len());
+                self.pace.is_worth_waiting(oldest.waited_ns(now), unsent)
+            });
+        if !may_wait {
+            self.conversation.seal();
+            self.pace.release(self.next_number(), self.output.len());
+        }
+    }
+
+    /// How many bytes may be sent now.
+    pub fn sendable_bytes(&self) -> usize {
+        let released = self.pace.released_bytes;
+        self.held.map_or(released, |(_, bytes)| bytes.min(released))
+    }
+
+    pub fn is_gathering_requests(&self) -> bool {
+        self.pace.released_bytes < self.output.len()
     }
 
     /// Whether it could be closed without anyone noticing.

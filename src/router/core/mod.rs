@@ -18,6 +18,8 @@ mod keys;
 mod link;
 mod links;
 mod meter;
+mod outgoing;
+mod pace;
 mod questions;
 mod replies;
 mod sharing;
@@ -33,6 +35,7 @@ use std::time::Duration;
 use slotmap::{SlotMap, new_key_type};
 
 pub use budget::{LinkPermit, Usage};
+pub use buffers::LARGE_BYTES;
 pub use client::{Placement, Status};
 pub use effects::{Action, Effects, Fault};
 pub use fleet::{Fleet, Server, Settings};
@@ -189,6 +192,21 @@ impl Core {
     pub fn client_received(&mut self, id: ClientId, bytes: &[u8]) {
         if let Some(client) = self.clients.get_mut(id) {
             client.receive(bytes, &mut self.common);
+            self.touch(id);
+        }
+    }
+
+    /// Where the client's next bytes can be read without a copy, and how many at most, if they are more
+    /// of a large request. Call [`client_appended`](Self::client_appended) if any were.
+    pub fn client_room(&mut self, id: ClientId) -> Option<(&mut Vec<u8>, usize)> {
+        let Client { input, state, .. } = self.clients.get_mut(id)?;
+        (state.needs_input && input.len() >= LARGE_BYTES)
+            .then(|| (input.back(), buffers::APPENDED_BYTES))
+    }
+
+    pub fn client_appended(&mut self, id: ClientId) {
+        if let Some(client) = self.clients.get_mut(id) {
+            client.state.needs_input = false;
             self.touch(id);
         }
     }

@@ -107,10 +107,9 @@ impl Replies {
             self.first = self.first.wrapping_add(1);
             return;
         }
-        let mut kept = if reply.is_empty() {
-            Vec::new()
-        } else {
-            buffers.take()
+        let mut kept = match reply.len() {
+            0 => Vec::new(),
+            bytes => buffers.take_for(bytes),
         };
         kept.extend_from_slice(reply);
         self.fill(number, Ok(kept));
@@ -142,7 +141,7 @@ impl Replies {
         while let Some(first) = self.slots.front_mut() {
             match (first.parts, &mut first.answer) {
                 (_, None) => return,
-                (1, Some(Ok(reply))) if first.join.passes() && self.output.is_empty() => {
+                (1, Some(Ok(reply))) if session.passes(&first.join) && self.output.is_empty() => {
                     self.slot_bytes -= reply.len();
                     std::mem::swap(self.output.back(), reply);
                 }

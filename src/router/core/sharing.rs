@@ -252,7 +252,7 @@ impl Sharing {
                 let (hash, number) = (read.hash, link.next_number());
                 link.enqueue(
                     link_id,
-                    read.kept.request(),
+                    (read.kept.request(), 0),
                     Recipient::Gathering(id),
                     None,
                     common,
