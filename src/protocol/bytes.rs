@@ -31,6 +31,13 @@ impl ByteQueue {
     }
 }
 
+impl From<ByteQueue> for Vec<u8> {
+    fn from(mut queue: ByteQueue) -> Self {
+        queue.bytes.drain(..queue.taken);
+        queue.bytes
+    }
+}
+
 impl Deref for ByteQueue {
     type Target = [u8];
 

@@ -30,7 +30,8 @@ use place::{Attempt, Search};
 pub struct Routed {
     client: RoutedClient,
     subscription: Subscription,
-    search: Search,
+    /// Boxed, since a client that is routed by request has none.
+    search: Option<Box<Search>>,
     /// While it is away from its key's home, when to look again for room there.
     homeward: Option<Pin<Box<Sleep>>>,
     /// Whether its listener no longer leads to this router.
@@ -56,7 +57,7 @@ impl Routed {
         protocol: Protocol,
     ) -> Option<Self> {
         let parted = Parted::new(identified.client, protocol);
-        let routed = Self::join(worker, record, parted, Search::default(), Attempt::First)?;
+        let routed = Self::join(worker, record, parted, None, Attempt::First)?;
         routed.client.feed(identified.greeting.payload());
         Some(routed)
     }
@@ -66,7 +67,7 @@ impl Routed {
         worker: Rc<WorkerState>,
         record: &mut ConnectionRecord,
         parted: Parted,
-        search: Search,
+        search: Option<Box<Search>>,
         attempt: Attempt,
     ) -> Option<Self> {
         let (pool, view) = record.listener.current_pool();
@@ -130,8 +131,8 @@ impl Routed {
             let status = self.client.poll(cx, &mut moved);
             record.note(Direction::ToBackend, moved[0]);
             record.note(Direction::ToClient, moved[1]);
-            if moved[1] > 0 {
-                self.search.succeeded();
+            if let Some(search) = self.search.as_mut().filter(|_| moved[1] > 0) {
+                search.succeeded();
             }
             match ready!(status) {
                 Status::Over(closed) => return Poll::Ready(Event::Over(closed)),
@@ -170,9 +171,23 @@ impl Routed {
         if how == Thaw::Close {
             return close::close_now(parted, Closed::Shutdown, &mut record);
         }
-        let search = Search::default();
-        if let Some(routed) = Self::join(worker, &mut record, parted, search, Attempt::First) {
+        if let Some(routed) = Self::join(worker, &mut record, parted, None, Attempt::First) {
             spawn_local(routed.serve(record));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// tokio adds about 100 bytes to a task and rounds it up to a multiple of 128.
+    #[test]
+    fn a_routed_connection_fits_a_task_of_384_bytes() {
+        fn future_bytes<F>(_: fn(Routed, ConnectionRecord) -> F) -> usize {
+            size_of::<F>()
+        }
+        let bytes = future_bytes(Routed::serve);
+        assert!(bytes <= 280, "the future takes {bytes} bytes");
     }
 }

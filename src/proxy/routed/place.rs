@@ -94,7 +94,14 @@ impl Routed {
                     .take()
                     .filter(|_| attempt == Attempt::First);
                 let kept = kept.and_then(|assignment| keep(assignment, &pool, &view, key));
-                match kept.map_or_else(|| self.search.admit(&pool, &view, key, attempt), Ok) {
+                match kept.map_or_else(
+                    || {
+                        self.search
+                            .get_or_insert_default()
+                            .admit(&pool, &view, key, attempt)
+                    },
+                    Ok,
+                ) {
                     Ok(assignment) => {
                         match view.find(&record.assignment.insert(assignment).backend.name) {
                             Some(backend) => Placement::On(backend.index),

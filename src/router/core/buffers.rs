@@ -1,9 +1,6 @@
-//! Buffers that are lent to whoever has bytes to keep, so that an idle client holds none and a busy
-//! one allocates none.
+//! Buffers that are lent to whoever has bytes to keep, so that an idle client holds none.
 
-use std::collections::VecDeque;
-
-use super::replies::Slot;
+use super::replies::Queue;
 use crate::protocol::ByteQueue;
 
 /// A value of this size is worth a system call, or a pass, to save copying it or to keep it in the CPU's
@@ -13,32 +10,81 @@ pub const LARGE_BYTES: usize = 32 << 10;
 pub const APPENDED_BYTES: usize = 256 << 10;
 const MAX_BUFFER_BYTES: usize = 2 << 20;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
-const MAX_SLOT_QUEUES: usize = 512;
-const MAX_SLOTS: usize = 256;
+/// A smaller reply that has to wait gets an allocation of its own size. Lent buffers lie a page or more
+/// apart, and thousands of replies in them would compete for a few lines of the CPU's cache.
+pub const MOVED_BYTES: usize = 4 << 10;
+
+/// The one given last is taken first.
+pub struct Spares<T> {
+    items: Vec<T>,
+    /// How many of the first have not been taken since the last trim.
+    unused: usize,
+}
+
+impl<T> Default for Spares<T> {
+    fn default() -> Self {
+        Self {
+            items: Vec::new(),
+            unused: 0,
+        }
+    }
+}
+
+impl<T> Spares<T> {
+    #[inline]
+    pub fn take(&mut self) -> Option<T> {
+        let item = self.items.pop();
+        self.unused = self.unused.min(self.items.len());
+        item
+    }
+
+    pub fn give(&mut self, item: T) {
+        self.items.push(item);
+    }
+
+    fn trim(&mut self) {
+        self.items.drain(..self.unused);
+        self.unused = self.items.len();
+    }
+}
 
 #[derive(Default)]
 pub struct Buffers {
-    small: Vec<Vec<u8>>,
-    large: Vec<Vec<u8>>,
+    small: Spares<Vec<u8>>,
+    large: Spares<Vec<u8>>,
     total_bytes: usize,
-    slots: Vec<VecDeque<Slot>>,
+    pub queues: Spares<Box<Queue>>,
 }
 
 impl Buffers {
+    /// Frees what has not been used since the last call.
+    pub fn trim(&mut self) {
+        self.small.trim();
+        self.large.trim();
+        self.queues.trim();
+        let buffers = self.small.items.iter().chain(&self.large.items);
+        self.total_bytes = buffers.map(Vec::capacity).sum();
+    }
+
     #[inline]
-    pub fn take(&mut self) -> Vec<u8> {
-        self.take_for(0)
+    pub fn copy_of(&mut self, bytes: &[u8]) -> Vec<u8> {
+        if bytes.len() < MOVED_BYTES {
+            return bytes.to_vec();
+        }
+        let mut copy = self.take_for(bytes.len());
+        copy.extend_from_slice(bytes);
+        copy
     }
 
     /// A buffer that is likely to have room for `bytes`.
     #[inline]
-    pub fn take_for(&mut self, bytes: usize) -> Vec<u8> {
-        let buffer = self.of_size(bytes).pop().unwrap_or_default();
+    fn take_for(&mut self, bytes: usize) -> Vec<u8> {
+        let buffer = self.of_size(bytes).take().unwrap_or_default();
         self.total_bytes -= buffer.capacity();
         buffer
     }
 
-    fn of_size(&mut self, bytes: usize) -> &mut Vec<Vec<u8>> {
+    fn of_size(&mut self, bytes: usize) -> &mut Spares<Vec<u8>> {
         match bytes {
             ..LARGE_BYTES => &mut self.small,
             _ => &mut self.large,
@@ -51,7 +97,7 @@ impl Buffers {
         if (1..=MAX_BUFFER_BYTES).contains(&capacity) && self.total_bytes < MAX_TOTAL_BYTES {
             buffer.clear();
             self.total_bytes += capacity;
-            self.of_size(capacity).push(buffer);
+            self.of_size(capacity).give(buffer);
         }
     }
 
@@ -78,16 +124,6 @@ impl Buffers {
             self.give(std::mem::take(queue.back()));
         } else if queue.back().capacity() > MAX_BUFFER_BYTES.max(4 * queue.len()) {
             queue.back().shrink_to_fit();
-        }
-    }
-
-    pub fn take_slots(&mut self) -> VecDeque<Slot> {
-        self.slots.pop().unwrap_or_default()
-    }
-
-    pub fn give_slots(&mut self, slots: VecDeque<Slot>) {
-        if (1..=MAX_SLOTS).contains(&slots.capacity()) && self.slots.len() < MAX_SLOT_QUEUES {
-            self.slots.push(slots);
         }
     }
 }

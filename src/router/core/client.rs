@@ -6,7 +6,6 @@ use super::budget::ALLOWANCE_BYTES;
 use super::links::GroupId;
 use super::questions::Question;
 use super::replies::Replies;
-use super::sharing::GatheringId;
 use super::{ClientId, Common, LinkId};
 use crate::net::Closed;
 use crate::protocol::{ByteQueue, Cause, Protocol, Session};
@@ -69,8 +68,6 @@ pub struct State {
     pub question: Option<Box<Question>>,
     pub watching: Option<LinkId>,
     pub blocked_on: Option<LinkId>,
-    /// Those that it has joined and that may not have been sent yet.
-    pub gatherings: Vec<GatheringId>,
 
     pub in_flight: u32,
     pub in_flight_bytes: usize,
@@ -128,7 +125,6 @@ impl Client {
             question: None,
             watching: None,
             blocked_on: None,
-            gatherings: Vec::new(),
             in_flight: 0,
             in_flight_bytes: 0,
             window: windows(common.protocol).0,
@@ -240,9 +236,6 @@ impl State {
         // The wait was the backend's doing, and must not count towards the client's own timeouts.
         if !self.is_unreachable {
             self.last_active_ms = millis(common.now);
-        }
-        if self.in_flight == 0 {
-            self.gatherings = Vec::new();
         }
         let most = windows(common.protocol).1;
         self.window = match self.window as usize * reply_bytes > FLIGHT_BYTES {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::budget::ALLOWANCE_BYTES;
-use super::buffers::Buffers;
 use super::client::{Status, millis};
 use super::link::{Recipient, Role};
 use super::{Action, ClientId, Core, Fault, LinkId};
@@ -58,7 +57,7 @@ impl Core {
                 self.expire_client(id);
             }
             self.workspace.shrink();
-            self.common.buffers = Buffers::default();
+            self.common.buffers.trim();
         }
         // Reads that wait behind a slow one must not wait out its timeout and then their own.
         self.sharing

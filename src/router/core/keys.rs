@@ -81,18 +81,23 @@ impl Dispatch<'_> {
     /// Sends the gatherings that the client is in and that its next request must not overtake.
     #[inline]
     pub(super) fn send_own_gatherings(&mut self, must_go: impl Fn(GatheringId, &Read) -> bool) {
-        if self.state.gatherings.is_empty() {
+        let Some(gatherings) = self
+            .state
+            .replies
+            .gatherings()
+            .filter(|own| !own.is_empty())
+        else {
             return;
-        }
-        self.state.gatherings.retain(|&id| {
-            match self.sharing.unsent_read(id).map(|read| must_go(id, read)) {
+        };
+        gatherings.retain(
+            |&id| match self.sharing.unsent_read(id).map(|read| must_go(id, read)) {
                 Some(true) => {
                     self.sharing.send(id, self.links, self.common);
                     false
                 }
                 stays => stays.is_some(),
-            }
-        });
+            },
+        );
     }
 
     /// Answers a read from a copy, adds it to a gathering, or sends it.
@@ -135,8 +140,7 @@ impl Dispatch<'_> {
             && let Some(copy) =
                 (self.sharing.copies).find(&sought, self.links.identity(group), self.common)
         {
-            let (mut reply, meter) = (self.common.buffers.take(), &mut self.common.meter);
-            reply.extend_from_slice(copy);
+            let (reply, meter) = (self.common.buffers.copy_of(copy), &mut self.common.meter);
             meter.found(found.count(self.common.protocol, copy));
             meter.counts.copied += 1;
             meter.spare(backend);
@@ -164,8 +168,13 @@ impl Dispatch<'_> {
             .replies
             .push(None, join, &mut self.common.buffers);
         self.state.in_flight += 1;
-        if !self.state.gatherings.contains(&gathering) {
-            self.state.gatherings.push(gathering);
+        if let Some(own) = self
+            .state
+            .replies
+            .gatherings()
+            .filter(|own| !own.contains(&gathering))
+        {
+            own.push(gathering);
         }
         if self.sharing.join(gathering, self.id, slot) > 1 {
             self.common.meter.counts.shared += 1;

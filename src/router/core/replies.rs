@@ -2,11 +2,15 @@
 
 use std::collections::VecDeque;
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, MOVED_BYTES};
+use super::sharing::GatheringId;
 use crate::protocol::{Answer, ByteQueue, Failure, Join, Outcome, Session};
 
+/// A queue that has grown past this many slots is not lent again.
+const MAX_LENT_SLOTS: usize = 512;
+
 /// The place of one backend reply, or of one that the proxy made.
-pub struct Slot {
+struct Slot {
     answer: Option<Answer>,
     /// These two are about the client's reply that begins with this slot.
     join: Join,
@@ -15,8 +19,12 @@ pub struct Slot {
     reads: u64,
 }
 
+/// A client that is owed nothing has no queue.
 #[derive(Default)]
-pub struct Replies {
+pub struct Replies(Option<Box<Queue>>);
+
+#[derive(Default)]
+pub struct Queue {
     slots: VecDeque<Slot>,
     /// The number of the first slot. Numbers wrap.
     first: u32,
@@ -24,69 +32,81 @@ pub struct Replies {
     filled: u32,
     slot_bytes: usize,
     output: ByteQueue,
+    /// Those that its slots have joined and that may not have been sent yet.
+    gatherings: Vec<GatheringId>,
 }
 
 impl Replies {
+    #[inline]
+    fn queue(&mut self, buffers: &mut Buffers) -> &mut Queue {
+        (self.0).get_or_insert_with(|| buffers.queues.take().unwrap_or_default())
+    }
+
     pub fn output(&self) -> &[u8] {
-        &self.output
+        self.0.as_ref().map_or(&[], |queue| &queue.output)
     }
 
     pub fn take_output(&mut self, length: usize, buffers: &mut Buffers) {
-        buffers.take_from(&mut self.output, length);
+        if let Some(queue) = &mut self.0 {
+            buffers.take_from(&mut queue.output, length);
+        }
     }
 
     pub fn slots(&self) -> usize {
-        self.slots.len()
+        self.0.as_ref().map_or(0, |queue| queue.slots.len())
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.slot_bytes + self.output.len()
+        (self.0.as_ref()).map_or(0, |queue| queue.slot_bytes + queue.output.len())
+    }
+
+    /// `None` if it has no slot.
+    pub fn gatherings(&mut self) -> Option<&mut Vec<GatheringId>> {
+        Some(&mut self.0.as_mut()?.gatherings)
     }
 
     /// Adds a slot, and returns its number.
     #[inline(always)]
     pub fn push(&mut self, answer: Option<Answer>, join: Join, buffers: &mut Buffers) -> u32 {
-        if self.slots.capacity() == 0 {
-            self.slots = buffers.take_slots();
-        }
-        self.slot_bytes += answer.iter().flatten().map(Vec::len).sum::<usize>();
-        self.slots.push_back(Slot {
+        let queue = self.queue(buffers);
+        queue.slot_bytes += answer.iter().flatten().map(Vec::len).sum::<usize>();
+        queue.slots.push_back(Slot {
             answer,
             join,
             parts: 1,
             reads: 0,
         });
-        self.first.wrapping_add(self.slots.len() as u32 - 1)
+        queue.first.wrapping_add(queue.slots.len() as u32 - 1)
     }
 
     pub fn push_ready(&mut self, reply: &[u8], buffers: &mut Buffers) {
-        if self.slots.is_empty() {
-            return buffers.back_of(&mut self.output).extend_from_slice(reply);
+        match self.slots() {
+            0 => {
+                let output = &mut self.queue(buffers).output;
+                buffers.back_of(output).extend_from_slice(reply);
+            }
+            _ => _ = self.push(Some(Ok(buffers.copy_of(reply))), Join::Pass, buffers),
         }
-        let mut kept = buffers.take();
-        kept.extend_from_slice(reply);
-        self.push(Some(Ok(kept)), Join::Pass, buffers);
     }
 
     /// Records what the slots from the `first` on read.
     #[inline]
     pub fn mark_reads(&mut self, first: usize, reads: u64) {
-        for index in first..self.slots.len() {
-            self.slots[index].reads = reads;
+        if let Some(queue) = &mut self.0 {
+            (first..queue.slots.len()).for_each(|index| queue.slots[index].reads = reads);
         }
     }
 
     /// Whether a slot that is still empty may be reading any of these.
     pub fn awaits_read(&self, reads: u64) -> bool {
-        self.slots
-            .iter()
-            .any(|slot| slot.reads & reads != 0 && slot.answer.is_none())
+        let mut slots = self.0.iter().flat_map(|queue| &queue.slots);
+        slots.any(|slot| slot.reads & reads != 0 && slot.answer.is_none())
     }
 
     pub fn join_last(&mut self, parts: usize, join: Join, buffers: &mut Buffers) {
         if parts == 0 {
             self.push(Some(Ok(Vec::new())), join, buffers);
-        } else if let Some(first) = self.slots.iter_mut().nth_back(parts - 1) {
+        } else if let Some(first) = self.queue(buffers).slots.iter_mut().nth_back(parts - 1) {
             (first.join, first.parts) = (join, parts as u32);
         }
     }
@@ -100,48 +120,64 @@ impl Replies {
         session: &mut Session,
         buffers: &mut Buffers,
     ) {
-        if number == self.first
-            && let Some(slot) = self.slots.pop_front_if(|slot| slot.parts == 1)
+        if let Some(queue) = self.0.as_mut().filter(|queue| queue.first == number)
+            && let Some(slot) = queue.slots.pop_front_if(|slot| slot.parts == 1)
         {
-            session.join(&slot.join, &[Ok(reply)], buffers.back_of(&mut self.output));
-            self.first = self.first.wrapping_add(1);
+            let out = buffers.lend_to(queue.output.back(), reply.len());
+            session.join(&slot.join, &[Ok(reply)], out);
+            queue.first = queue.first.wrapping_add(1);
             return;
         }
-        let mut kept = match reply.len() {
-            0 => Vec::new(),
-            bytes => buffers.take_for(bytes),
-        };
-        kept.extend_from_slice(reply);
-        self.fill(number, Ok(kept));
+        self.fill(number, Ok(buffers.copy_of(reply)));
     }
 
     #[inline(always)]
     pub fn fill(&mut self, number: u32, answer: Answer) {
-        if let Some(slot) = self.slots.get_mut(number.wrapping_sub(self.first) as usize) {
-            self.slot_bytes += answer.as_ref().map_or(0, Vec::len);
+        if let Some(queue) = &mut self.0
+            && let Some(slot) = (queue.slots).get_mut(number.wrapping_sub(queue.first) as usize)
+        {
+            queue.slot_bytes += answer.as_ref().map_or(0, Vec::len);
             slot.answer = Some(answer);
         }
     }
 
     pub fn fail_rest(&mut self, failure: &Failure) {
-        for slot in &mut self.slots {
+        for slot in self.0.iter_mut().flat_map(|queue| &mut queue.slots) {
             slot.answer.get_or_insert_with(|| Err(failure.clone()));
         }
     }
 
-    pub fn into_output(mut self) -> Vec<u8> {
-        let length = self.output.len();
-        let mut output = std::mem::take(self.output.back());
-        output.drain(..output.len() - length);
-        output
+    pub fn into_output(self) -> Vec<u8> {
+        self.0.map(|queue| queue.output.into()).unwrap_or_default()
     }
 
     /// Moves every reply whose turn has come, and whose parts have all come, to the output.
     pub fn advance(&mut self, session: &mut Session, buffers: &mut Buffers) {
+        let is_done = |queue: &mut Box<Queue>| {
+            queue.advance(session, buffers);
+            queue.slots.is_empty() && queue.output.is_empty()
+        };
+        if let Some(mut queue) = self.0.take_if(is_done)
+            && queue.slots.capacity() <= MAX_LENT_SLOTS
+        {
+            // This puts the ring back at its start, which is likelier to be in the CPU's cache.
+            queue.slots.clear();
+            queue.gatherings.clear();
+            buffers.queues.give(queue);
+        }
+    }
+}
+
+impl Queue {
+    fn advance(&mut self, session: &mut Session, buffers: &mut Buffers) {
         while let Some(first) = self.slots.front_mut() {
             match (first.parts, &mut first.answer) {
                 (_, None) => return,
-                (1, Some(Ok(reply))) if session.passes(&first.join) && self.output.is_empty() => {
+                (1, Some(Ok(reply)))
+                    if reply.len() >= MOVED_BYTES
+                        && session.passes(&first.join)
+                        && self.output.is_empty() =>
+                {
                     self.slot_bytes -= reply.len();
                     std::mem::swap(self.output.back(), reply);
                 }
@@ -158,7 +194,6 @@ impl Replies {
             }
             self.drop_first(buffers);
         }
-        buffers.give_slots(std::mem::take(&mut self.slots));
     }
 
     /// Writes the reply that has the first `parts` slots. Returns `false` if some are still empty.
@@ -180,7 +215,9 @@ impl Replies {
         self.first = self.first.wrapping_add(1);
         if let Some(Some(Ok(reply))) = self.slots.pop_front().map(|slot| slot.answer) {
             self.slot_bytes -= reply.len();
-            buffers.give(reply);
+            if reply.capacity() >= MOVED_BYTES {
+                buffers.give(reply);
+            }
         }
     }
 }
