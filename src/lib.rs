@@ -58,3 +58,11 @@ mod prune;
 #[cfg(feature = "proxy")]
 #[doc(hidden)]
 pub mod cli;
+
+/// The unit tests' models and invariants, for the targets in fuzz/.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::protocol::tests::invariants::{any_replies, any_requests, any_saved_session};
+    pub use crate::router::tests::{dialogue, simulation};
+    pub use crate::server::tests::any_state;
+}

@@ -16,8 +16,8 @@ pub mod redis;
 mod removal;
 mod saved;
 mod session;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod tests;
 
 pub use bytes::ByteQueue;
 pub use cache_key::{CacheKey, hash_of, routing_key};

@@ -12,6 +12,8 @@ mod saved;
 mod seen;
 mod takeover;
 
+#[cfg(feature = "fuzzing")]
+pub use self::core::tests;
 pub use self::core::{LinkPermit, Placement, Status, Usage};
 pub use client::{Parted, RoutedClient};
 pub use driver::Routers;

@@ -27,6 +27,8 @@ pub use error::FatalError;
 pub use source::{Overrides, Source};
 pub use startup::run;
 pub use upgrade::answer_check;
+#[cfg(feature = "fuzzing")]
+pub use upgrade::tests;
 
 use crate::config::Config;
 use crate::discovery::{DnsCache, Resolver};

@@ -1,6 +1,7 @@
 //! Saving a session, and going on from there.
 
 use super::damaged;
+use super::invariants::any_saved_session;
 use super::recorder::{Recorder, record};
 use crate::protocol::Protocol::{self, Memcached, Redis};
 use crate::protocol::Session;
@@ -47,6 +48,19 @@ fn a_restored_session_goes_on_as_the_saved_one_would() {
     for (protocol, input) in inputs() {
         let events = hand_over(protocol, input.as_bytes(), |saved| restore(&saved).unwrap());
         assert_eq!(events, record(protocol, &[input.as_bytes()], ROOM));
+    }
+}
+
+#[test]
+fn a_damaged_session_in_the_form_of_an_upgrade_is_refused_or_can_be_saved_again() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (protocol, input) in inputs() {
+        hand_over(protocol, input.as_bytes(), |saved| {
+            let session = restore(&saved).unwrap();
+            let saved = rmp_serde::to_vec_named(&session.save()).unwrap();
+            any_saved_session(&[damaged(&saved, &mut rng), input.clone().into()].concat());
+            session
+        });
     }
 }
 

@@ -1,38 +1,20 @@
 //! The framers, driven as the router drives them, with input cut wherever a read could end.
 
+#[cfg(test)]
 mod failover;
+#[cfg(test)]
 mod handover;
+#[cfg(test)]
+pub mod inputs;
+pub mod invariants;
 mod recorder;
+#[cfg(test)]
 mod replies;
+#[cfg(test)]
 mod requests;
 
-use super::routing_key;
-
-/// `bytes` in two pieces, in every way, and then a byte at a time.
-fn every_cut(bytes: &[u8]) -> impl Iterator<Item = Vec<&[u8]>> {
-    let halves = (1..bytes.len()).map(|at| vec![&bytes[..at], &bytes[at..]]);
-    halves.chain([bytes.chunks(1).collect()])
-}
-
-/// `valid` with a few of its bytes changed, added or removed, which gets further than noise does.
-fn damaged(valid: &[u8], rng: &mut fastrand::Rng) -> Vec<u8> {
-    let mut bytes = valid.to_vec();
-    for _ in 0..rng.usize(1..6) {
-        let at = rng.usize(..bytes.len());
-        match rng.usize(..5) {
-            0 => bytes[at] = rng.u8(..),
-            1 => bytes[at] = *rng.choice(b"\r\n\0 -*$%|>\"'\\0129").unwrap(),
-            2 => drop(bytes.splice(at..at, *b"9223372036854775807")),
-            3 => drop(bytes.splice(at..at + 1, *b"2147483647")),
-            _ => drop(bytes.remove(at)),
-        }
-    }
-    bytes
-}
-
-fn noise(rng: &mut fastrand::Rng) -> Vec<u8> {
-    (0..rng.usize(1..200)).map(|_| rng.u8(..)).collect()
-}
+#[cfg(test)]
+use inputs::{damaged, every_cut, noise};
 
 fn text(bytes: &[u8]) -> String {
     bytes.escape_ascii().to_string()
@@ -60,6 +42,6 @@ fn a_routing_key_is_the_first_hash_tag_or_else_the_whole_key() {
         (b"\0{\xff\r\n}", b"\xff\r\n"),
     ];
     for (key, expected) in vectors {
-        assert_eq!(routing_key(key), expected, "{}", text(key));
+        assert_eq!(super::routing_key(key), expected, "{}", text(key));
     }
 }

@@ -1,8 +1,9 @@
 //! Where a backend's replies end.
 
+use super::invariants::{any_replies, command, key, redis, replies};
 use super::{damaged, every_cut, noise, text};
-use crate::protocol::memcached::{self, Ending, Verb};
-use crate::protocol::{Conversation, Malformed, Piece, Protocol, Request};
+use crate::protocol::memcached::Ending;
+use crate::protocol::{Conversation, Malformed, Protocol, Request};
 
 const REDIS_REPLIES: [&str; 22] = [
     "+OK\r\n",
@@ -30,34 +31,6 @@ const REDIS_REPLIES: [&str; 22] = [
 ];
 const PUSH: &str = ">2\r\n$10\r\ninvalidate\r\n*1\r\n$1\r\na\r\n";
 
-/// The whole replies that a link finds in these pieces.
-fn replies(requests: &[Request<'_>], pieces: &[&[u8]]) -> Result<Vec<String>, Malformed> {
-    let mut link = Conversation::new(match requests[0] {
-        Request::Redis { .. } => Protocol::Redis,
-        Request::Memcached(_) => Protocol::Memcached,
-    });
-    let (mut sent, mut input) = (Vec::new(), Vec::new());
-    requests
-        .iter()
-        .for_each(|request| link.write(*request, &mut sent));
-    let (mut replies, mut reply) = (Vec::new(), String::new());
-    for piece in pieces {
-        input.extend_from_slice(piece);
-        loop {
-            match link.read(&input)? {
-                Piece::Incomplete => break,
-                Piece::Skip(length) => drop(input.drain(..length)),
-                Piece::Part(length) => reply += &text(input.drain(..length).as_slice()),
-                Piece::Last(length) => {
-                    replies
-                        .push(std::mem::take(&mut reply) + &text(input.drain(..length).as_slice()));
-                }
-            }
-        }
-    }
-    Ok(replies)
-}
-
 #[track_caller]
 fn expect(requests: &[Request<'_>], input: &str, expected: &[&str]) {
     let expected = Ok(expected
@@ -73,21 +46,6 @@ fn expect(requests: &[Request<'_>], input: &str, expected: &[&str]) {
             pieces[0].len()
         );
     }
-}
-
-fn redis(commands: u32) -> Request<'static> {
-    Request::Redis {
-        bytes: b"",
-        commands,
-    }
-}
-
-fn key(key: &str) -> Request<'_> {
-    Request::Memcached(memcached::Request::Key(Verb::Gets, key.as_bytes()))
-}
-
-fn command(ending: Ending) -> Request<'static> {
-    memcached::command(b"", b"", ending)
 }
 
 #[test]
@@ -211,24 +169,14 @@ fn memcached_commands_are_answered_whether_or_not_they_are_silent() {
 
 #[test]
 fn any_bytes_give_the_same_replies_however_they_are_cut() {
-    let memcached = [
-        key("a"),
-        key("b"),
-        command(Ending::MaybeSilent),
-        command(Ending::Stats),
-    ];
-    let values = "VALUE b 0 2 1\r\nab\r\nEND\r\nVA 1\r\na\r\nVERSION 1\r\nSTAT a 1\r\nEND\r\n";
-    let (resp, mut rng) = (REDIS_REPLIES.join(PUSH), fastrand::Rng::with_seed(1));
+    let values =
+        "34120000VALUE b 0 2 1\r\nab\r\nEND\r\nVA 1\r\na\r\nVERSION 1\r\nSTAT a 1\r\nEND\r\n";
+    let resp = format!("44444444{}", REDIS_REPLIES[6..].join(PUSH));
+    let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {
-        for (requests, valid) in [(&[redis(2); 11][..], &*resp), (&memcached, values)] {
+        for (protocol, valid) in [(Protocol::Redis, &*resp), (Protocol::Memcached, values)] {
             for input in [damaged(valid.as_bytes(), &mut rng), noise(&mut rng)] {
-                let pieces: Vec<_> = input.chunks(rng.usize(1..20)).collect();
-                assert_eq!(
-                    replies(requests, &pieces),
-                    replies(requests, &[&input]),
-                    "{}",
-                    text(&input)
-                );
+                any_replies(protocol, &[vec![rng.u8(..20)], input].concat());
             }
         }
     }

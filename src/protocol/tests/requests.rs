@@ -1,5 +1,6 @@
 //! Where a client's requests end.
 
+use super::invariants::any_requests;
 use super::recorder::record;
 use super::{damaged, every_cut, noise};
 use crate::protocol::Protocol::{self, Memcached, Redis};
@@ -136,9 +137,7 @@ fn any_bytes_mean_the_same_however_they_are_cut() {
     for _ in 0..3000 {
         for (protocol, valid) in [(Redis, redis), (Memcached, memcached)] {
             for input in [damaged(valid.as_bytes(), &mut rng), noise(&mut rng)] {
-                let pieces: Vec<_> = input.chunks(rng.usize(1..20)).collect();
-                let [cut, whole] = [&pieces[..], &[&input]].map(|it| record(protocol, it, 1 << 20));
-                assert_eq!(cut, whole, "{}", input.escape_ascii());
+                any_requests(protocol, &[vec![rng.u8(..20)], input].concat());
             }
         }
     }

@@ -23,8 +23,8 @@ mod pace;
 mod questions;
 mod replies;
 mod sharing;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod tests;
 mod transfer;
 mod versions;
 

@@ -13,6 +13,8 @@ mod process;
 mod program;
 mod resume;
 mod state;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod tests;
 
 use std::io;
 use std::path::PathBuf;

@@ -15,6 +15,8 @@ use crate::pool::SavedPool;
 /// other change does, and binaries of different versions then drain instead of handing over.
 const HEADER: &[u8] = b"hrw-proxy hand-over 1\n";
 const BUFFER_BYTES: usize = 256 << 10;
+/// Far above any real state's. The decoder's own limit would take megabytes of stack.
+const MAX_DEPTH: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct State<Connection> {
@@ -56,18 +58,20 @@ impl<Connection: for<'a> Deserialize<'a>> State<Connection> {
         if header != HEADER {
             return Err(invalid("it has another version"));
         }
+        let mut decoder = rmp_serde::Deserializer::new(file);
+        decoder.set_max_depth(MAX_DEPTH);
         // The decoder's own message could quote a password.
-        rmp_serde::from_read(file).map_err(|_| invalid("it is damaged"))
+        Self::deserialize(&mut decoder).map_err(|_| invalid("it is damaged"))
     }
 }
 
 #[cfg(target_os = "linux")]
-fn memory_file() -> io::Result<File> {
+pub(super) fn memory_file() -> io::Result<File> {
     use rustix::fs::{MemfdFlags, memfd_create};
     Ok(memfd_create("hrw-proxy hand-over", MemfdFlags::CLOEXEC)?.into())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn memory_file() -> io::Result<File> {
+pub(super) fn memory_file() -> io::Result<File> {
     Err(ErrorKind::Unsupported.into())
 }

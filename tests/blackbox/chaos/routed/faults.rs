@@ -87,7 +87,6 @@ impl Faults {
         } else {
             "key = 'header'"
         })
-        .listener("header_timeout = '1m'")
         .pool(format!("protocol = '{}'", protocol.name()))
         .pool(format!("request_timeout = '{timeout}'"))
         .pool("connect_timeout = '20s'")

@@ -1,0 +1,8 @@
+#![no_main]
+
+use hrw_proxy::fuzzing;
+use hrw_proxy::protocol::Protocol;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    fuzzing::dialogue::run(Protocol::Redis, bytes);
+});

@@ -1,0 +1,5 @@
+#![no_main]
+
+use hrw_proxy::fuzzing;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| fuzzing::any_saved_session(bytes));
