@@ -89,6 +89,11 @@ pub trait Dispatcher {
     /// Counts a failure that the session reports by itself.
     fn count(&mut self, cause: Cause);
     fn send(&mut self, backend: usize, request: Request<'_>, join: Join);
+    /// Like `send`, for a write whose client would not hear of a failure. If it fails, the value that it
+    /// was to replace must not be served again.
+    fn send_unconfirmed(&mut self, backend: usize, _key: &[u8], request: Request<'_>, join: Join) {
+        self.send(backend, request, join);
+    }
     /// The client must be quiet, and sends nothing more until the reply has come.
     fn send_alone(&mut self, backend: usize, request: Request<'_>, why: Alone);
     /// Makes one reply of those to the last `parts` requests.

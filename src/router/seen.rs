@@ -77,6 +77,8 @@ impl Seen {
         };
 
         let hasher = RandomState::with_seeds(1, 2, 3, 4);
+        let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
+        let by_request = routing.is_some_and(|routing| routing.by_request);
         let servers = view.backends().map(|backend| {
             // It may have values that were replaced elsewhere, and its keys have nowhere else to go.
             let is_withheld = !can_skip && plan.covered.get(backend.index) == Some(&true);
@@ -84,12 +86,15 @@ impl Seen {
                 name: Arc::clone(&backend.live.name),
                 place: hasher.hash_one(backend.addresses),
                 refusal: match backend.draining && (is_withheld || !view.fails_over_requests()) {
+                    // A connection that is placed as a whole has been admitted by the pool's own rules.
+                    _ if !by_request => {
+                        (is_withheld && !backend.draining).then_some(Cause::HomeDown)
+                    }
                     true => Some(Cause::HomeDraining),
                     false => (is_withheld || !backend.up).then_some(Cause::HomeDown),
                 },
             }
         });
-        let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
         let servers: Vec<_> = servers.collect();
         // A new pool can have the address and the generation of one that has been freed.
         let places: Vec<_> = servers
@@ -97,7 +102,7 @@ impl Seen {
             .map(|server| (&server.name, server.place))
             .collect();
         let id = hasher.hash_one((Arc::as_ptr(pool), view.generation, plan.epoch, places));
-        let (pool, names) = (Arc::clone(pool), Arc::clone(&view));
+        let [(pool, names), losing] = [(); 2].map(|()| (Arc::clone(pool), Arc::clone(&view)));
         let fleet = Fleet {
             id,
             layout: Rc::clone(&layout),
@@ -118,6 +123,9 @@ impl Seen {
                 let name = |index: &usize| &names.backend(*index).live.name;
                 pool.failover
                     .remember(identity, key, name(&stand_in), passed_over.iter().map(name))
+            }),
+            note_lost_write: Box::new(move |key, backend, cause| {
+                losing.0.note_lost_write(&losing.1, backend, key, cause);
             }),
         };
         let seen = Self {

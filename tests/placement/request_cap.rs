@@ -122,7 +122,7 @@ fn copies_begin_soon_after_a_key_goes_viral_are_only_of_it_and_end_with_it() {
         if rng.f64() >= viral_share {
             let cold = KeyHash::from_raw(rng.u64(..));
             assert_eq!(cap.ask(rng.usize(..8), cold), Heat::Cold);
-        } else if cap.ask(0, viral) == Heat::Copy {
+        } else if cap.ask(0, viral) >= Heat::Copy {
             cap.spare(0);
             copied_at.push(at.as_millis());
         }

@@ -16,7 +16,7 @@ use crate::protocol::hash_of;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-const BATCH_KEYS: usize = 1000;
+pub(super) const BATCH_KEYS: usize = 1000;
 /// The longest that the pool's requests wait for the last keys of a backend that is coming back.
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 

@@ -46,6 +46,11 @@ impl Record {
             && self.queued.is_empty()
             && self.deleting.is_empty()
     }
+
+    fn into_keys(self) -> impl Iterator<Item = Arc<Written>> {
+        let backlog = self.unsorted.into_iter().chain(self.queued).flatten();
+        (backlog.chain(self.stale).chain(self.guests)).chain(self.deleting)
+    }
 }
 
 /// What a stand-in is to a guest now.
@@ -136,18 +141,30 @@ impl Journal {
                 written
             }
         };
-        for name in passed_over {
-            if self
-                .records
-                .entry(Arc::clone(name))
-                .or_default()
-                .stale
-                .insert(Arc::clone(&written))
-            {
-                self.bytes += cost(&written);
-            }
-        }
+        passed_over.for_each(|name| self.add_stale(Arc::clone(&written), name));
         true
+    }
+
+    /// Lists a key to be deleted from `backend`, if there is room.
+    pub fn note_stale(&mut self, written: Arc<Written>, backend: &Arc<str>) {
+        if self.bytes < MAX_BYTES {
+            self.add_stale(written, backend);
+        }
+    }
+
+    fn add_stale(&mut self, written: Arc<Written>, backend: &Arc<str>) {
+        let (bytes, record) = (cost(&written), self.records.entry(Arc::clone(backend)));
+        if record.or_default().stale.insert(written) {
+            self.bytes += bytes;
+        }
+    }
+
+    /// Empties it, and gives the keys that each backend must lose if nothing is to be remembered.
+    pub fn take_all(&mut self) -> Vec<(Arc<str>, Vec<Arc<Written>>)> {
+        let records = std::mem::take(&mut self.records).into_iter();
+        self.bytes = 0;
+        let keys = records.map(|(name, record)| (name, record.into_keys().collect()));
+        keys.collect()
     }
 
     /// Drops the backends that have left the pool or have nothing recorded, and lists the others.
@@ -160,12 +177,7 @@ impl Journal {
             self.review_guests();
         }
         for (_, record) in left {
-            let backlog = record.unsorted.into_iter().chain(record.queued).flatten();
-            let keys = backlog
-                .chain(record.stale)
-                .chain(record.guests)
-                .chain(record.deleting);
-            self.bytes -= keys.map(|written| cost(&written)).sum::<usize>();
+            self.bytes -= record.into_keys().map(|it| cost(&it)).sum::<usize>();
         }
         self.records.retain(|_, record| {
             record.is_covered || !record.is_clean() || !record.guests.is_empty()

@@ -3,9 +3,13 @@
 //! A backend that is down or draining is *covered*: its keys go to their next backend, the stand-in,
 //! and each key that is written there is remembered. Before the backend serves again, those keys are
 //! deleted from it, and afterwards from the stand-ins. So neither can serve a value that was replaced.
+//!
+//! A backend that has missed a write whose client could not be told is covered in the same way, in a pinned
+//! pool too. There it has no stand-in, and its keys are refused until the old value has been deleted.
 
 mod cleaner;
 mod deleter;
+mod exit;
 mod journal;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -17,7 +21,7 @@ pub use journal::SavedJournal;
 
 use super::{Pool, View};
 use crate::placement::Mode;
-use crate::protocol::Identity;
+use crate::protocol::{Cause, Identity};
 use journal::{Journal, Written};
 
 #[derive(Default)]
@@ -152,6 +156,33 @@ impl Pool {
                 Box::default()
             },
         }
+    }
+
+    /// Has `key` deleted from a memcached that a write of it may not have reached.
+    pub fn note_lost_write(self: &Arc<Self>, view: &View, backend: usize, key: &[u8], why: Cause) {
+        // A bounded pool that places connections has old values by design.
+        let keeps_order = view.fails_over_requests() || view.settings.rules.mode == Mode::Pinned;
+        if !keeps_order || backend >= view.backends().len() {
+            return;
+        }
+        let (name, mut journal) = (
+            &view.backend(backend).live.name,
+            self.failover.journal.lock(),
+        );
+        let written = Written {
+            identity: Identity::default(),
+            key: key.into(),
+        };
+        journal.note_stale(Arc::new(written), name);
+        // A limit that one client has met is no reason to keep the backend from the others.
+        let is_away = matches!(
+            why,
+            Cause::HomeDown | Cause::HomeDraining | Cause::Unreachable | Cause::LinkLost
+        );
+        if is_away && journal.cover(&[name].into_iter().collect()) {
+            self.failover.epoch.fetch_add(1, SeqCst);
+        }
+        self.start_cleaner();
     }
 
     /// Takes over another process's journal. No request may have been served here yet.

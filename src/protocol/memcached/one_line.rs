@@ -4,7 +4,7 @@ use super::exchange::{Ending, VERSION, command};
 use super::join::{Join, meta_miss};
 use super::line::{BAD_FORMAT, ERROR, Line, MAX_SENT_LINE_BYTES};
 use super::refusal::{self, BINARY_MAGIC};
-use super::storage::will_write;
+use super::storage::send_write;
 use crate::protocol::{self, CacheKey, Dispatcher, Found, Step};
 
 const ADMINISTRATION: [&str; 9] = [
@@ -77,8 +77,9 @@ fn send_classic(line: Line<'_>, key: &[u8], to: &mut impl Dispatcher) {
     };
     let key = CacheKey::new(key);
     let backend = to.backend_for(key.routing_key);
-    will_write(backend, key, to);
-    to.send(backend, command(line.0, b"", ending), join);
+    let is_unconfirmed = !matches!(join, protocol::Join::Pass) && line.word(0) != b"touch";
+    let request = command(line.0, b"", ending);
+    send_write(backend, key, request, join, is_unconfirmed, to);
 }
 
 fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
@@ -92,8 +93,7 @@ fn send_meta(line: Line<'_>, to: &mut impl Dispatcher) {
     let backend = to.backend_for(key.routing_key);
     let request = command(line.0, b"", Ending::of_meta(line));
     if changes_item(line) {
-        will_write(backend, key, to);
-        return to.send(backend, request, join);
+        return send_write(backend, key, request, join, false, to);
     }
     let read = to.will_read(backend, key);
     if line.word(0) != b"mg" {

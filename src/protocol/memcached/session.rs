@@ -6,7 +6,7 @@ use super::line::Line;
 use super::one_line;
 use super::refusal::{self, BINARY_MAGIC};
 use super::retrieval::{Retrieval, is_retrieval};
-use super::storage::{Storage, removal, will_write};
+use super::storage::{Storage, removal, send_write};
 use crate::protocol::saved::{self, Position};
 use crate::protocol::{CacheKey, Dispatcher, Failure, Outcome, Step};
 
@@ -220,8 +220,8 @@ impl Session {
         if line_bytes + storage.data_bytes > room {
             // As memcached does, so that a failed write cannot leave stale data.
             if matches!(line.word(0), b"set" | b"ms") {
-                will_write(backend, key, to);
-                to.send(backend, removal(key.text, scratch), Join::Silent.into());
+                let request = removal(key.text, scratch);
+                send_write(backend, key, request, Join::Silent.into(), true, to);
             }
             match storage.noreply {
                 true => to.count(limit),
@@ -233,12 +233,9 @@ impl Session {
         let Some(data) = after.get(..storage.data_bytes) else {
             return Step::NeedInput;
         };
-        will_write(backend, key, to);
-        to.send(
-            backend,
-            command(scratch, data, storage.ending),
-            storage.join(),
-        );
+        let request = command(scratch, data, storage.ending);
+        let is_unconfirmed = storage.noreply && line.word(0) != b"add";
+        send_write(backend, key, request, storage.join(), is_unconfirmed, to);
         Step::Took(line_bytes + data.len())
     }
 }

@@ -95,10 +95,28 @@ fn data_bytes(word: &[u8]) -> Option<usize> {
     Some(length.checked_add(2)? as usize)
 }
 
-/// Tells the router of a key that may change, if a server could hold that key.
-pub fn will_write(backend: usize, key: CacheKey<'_>, to: &mut impl Dispatcher) {
-    if (1..=MAX_KEY_BYTES).contains(&key.text.len()) {
+/// Tells the router of a key that may change. Returns `false` instead if no server could hold that key.
+pub fn will_write(backend: usize, key: CacheKey<'_>, to: &mut impl Dispatcher) -> bool {
+    let is_valid = (1..=MAX_KEY_BYTES).contains(&key.text.len());
+    if is_valid {
         to.will_write(backend, key, Scope::Key);
+    }
+    is_valid
+}
+
+/// Sends a request that may change `key`. It `is_unconfirmed` if it would replace a value, and its client
+/// would not hear that it had failed to.
+pub fn send_write(
+    backend: usize,
+    key: CacheKey<'_>,
+    request: protocol::Request<'_>,
+    join: protocol::Join,
+    is_unconfirmed: bool,
+    to: &mut impl Dispatcher,
+) {
+    match will_write(backend, key, to) && is_unconfirmed {
+        true => to.send_unconfirmed(backend, key.text, request, join),
+        false => to.send(backend, request, join),
     }
 }
 

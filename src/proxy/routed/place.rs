@@ -85,9 +85,13 @@ impl Routed {
             self.is_leaving = true;
             return self.client.release();
         }
+        let refused = |cause, key: &KeyLabel| Placement::Refused {
+            cause,
+            home: view.home(key.hash).map_or(0, |home| home.index as u32),
+        };
         let placement = match (&record.key, attempt) {
-            (_, Attempt::Refused(cause)) => Placement::Refused(cause),
             (None, _) => Placement::ByRequest,
+            (Some(key), Attempt::Refused(cause)) => refused(cause, key),
             (Some(key), _) => {
                 let kept = record
                     .assignment
@@ -104,12 +108,12 @@ impl Routed {
                 ) {
                     Ok(assignment) => {
                         match view.find(&record.assignment.insert(assignment).backend.name) {
-                            Some(backend) => Placement::On(backend.index),
+                            Some(backend) => Placement::On(backend.index as u32),
                             // It was picked under a newer view, so the router will ask again.
                             None => return,
                         }
                     }
-                    Err(cause) => Placement::Refused(cause),
+                    Err(cause) => refused(cause, key),
                 }
             }
         };

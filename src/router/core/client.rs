@@ -37,9 +37,12 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Placement {
     ByRequest,
-    On(usize),
+    On(u32),
     /// Its requests fail, until it has none queued and is placed again.
-    Refused(Cause),
+    Refused {
+        cause: Cause,
+        home: u32,
+    },
 }
 
 /// Requests that came together are answered in one write, as one server would answer them. Their

@@ -35,9 +35,10 @@ impl Core {
     }
 
     pub(super) fn close_link_with(&mut self, id: LinkId, failure: &Failure) {
-        let Some(link) = self.links.remove(id, &mut self.common) else {
+        let Some(mut link) = self.links.remove(id, &mut self.common) else {
             return;
         };
+        link.report_lost_writes(failure.cause, &self.common);
         self.common.effects.actions.push(Action::Close(id));
         if let Role::Blocking(client, _) | Role::Watching(client, _) = link.role
             && let Some(client) = self.clients.get_mut(client)

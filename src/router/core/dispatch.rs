@@ -62,7 +62,7 @@ impl Core {
             to.state.must_settle = false;
             to.common.written.clear();
             to.failure = match to.state.placement {
-                Some(Placement::Refused(cause)) => Some(cause.into()),
+                Some(Placement::Refused { cause, .. }) => Some(cause.into()),
                 _ => None,
             };
             let slots = to.state.replies.slots();
@@ -84,7 +84,8 @@ impl Core {
             to.state.question.take_if(|_| step != Step::Wait);
         }
         if to.state.needs_input {
-            (to.state.placement).take_if(|placement| matches!(placement, Placement::Refused(_)));
+            (to.state.placement)
+                .take_if(|placement| matches!(placement, Placement::Refused { .. }));
         }
         state.batch = match was_answered && state.needs_input {
             true => Batch::Whole,
@@ -124,11 +125,7 @@ fn addresses(bytes: &[u8]) -> Range<usize> {
 impl Dispatch<'_> {
     #[inline(always)]
     pub fn check(&self, backend: usize) -> Result<(), Failure> {
-        // A connection that was placed as a whole has been admitted by the pool's own rules.
-        let refusal = || match self.state.placement {
-            Some(Placement::On(_)) => None,
-            _ => self.common.fleet.refusal(backend),
-        };
+        let refusal = || self.common.fleet.refusal(backend);
         self.failure.clone().or_else(refusal).map_or(Ok(()), Err)
     }
 
@@ -269,8 +266,7 @@ impl Dispatcher for Dispatch<'_> {
     fn connection_backend(&self) -> Option<usize> {
         match self.state.placement? {
             Placement::ByRequest => None,
-            Placement::On(backend) => Some(backend),
-            Placement::Refused(_) => Some(0),
+            Placement::On(home) | Placement::Refused { home, .. } => Some(home as usize),
         }
     }
 
@@ -321,6 +317,10 @@ impl Dispatcher for Dispatch<'_> {
 
     fn send(&mut self, backend: usize, request: Request<'_>, join: Join) {
         self.send_plain(backend, request, None, join);
+    }
+
+    fn send_unconfirmed(&mut self, backend: usize, key: &[u8], request: Request<'_>, join: Join) {
+        self.send_keeping_key(backend, key, request, join);
     }
 
     fn send_alone(&mut self, backend: usize, request: Request<'_>, why: Alone) {

@@ -20,6 +20,7 @@ pub struct Fleet {
     pub servers: Vec<Server>,
     pub settings: Settings,
     pub remember: Remember,
+    pub note_lost_write: NoteLostWrite,
     /// During a failover, links hold on to it until their requests from this fleet have been answered.
     pub token: Option<Arc<()>>,
 }
@@ -27,6 +28,9 @@ pub struct Fleet {
 /// Records that a user's key is being written at a stand-in, and not at the backends passed over.
 /// `false` means that it cannot, and the write is refused.
 pub type Remember = Box<dyn Fn(&Identity, &[u8], usize, &[usize]) -> bool>;
+
+/// Records that a write to a key may not have reached a backend, and that its client cannot be told.
+pub type NoteLostWrite = Box<dyn Fn(&[u8], usize, Cause)>;
 
 pub struct Server {
     pub name: Arc<str>,

@@ -10,6 +10,7 @@ use super::links::GroupId;
 use super::outgoing::Outgoing;
 use super::pace::Pace;
 use super::sharing::GatheringId;
+use super::unconfirmed::Unconfirmed;
 use super::versions::Version;
 use super::{ClientId, Common, LinkId};
 use crate::placement::KeyHash;
@@ -87,11 +88,12 @@ pub struct Link {
     pub expired: usize,
     /// Waiters are numbered in order. This is the first one's number, and the first that has not been
     /// given to the socket.
-    answered: u64,
+    pub answered: u64,
     pub unsent_from: u64,
     /// What has to be given back when the waiter with that number has been answered.
     writes: VecDeque<(u64, Version)>,
     tokens: VecDeque<(u64, Arc<()>)>,
+    pub unconfirmed: Unconfirmed,
 
     pub output: Outgoing,
     pub pace: Pace,
@@ -139,6 +141,7 @@ impl Link {
             unsent_from: 0,
             writes: VecDeque::new(),
             tokens: VecDeque::new(),
+            unconfirmed: Unconfirmed::default(),
             output: Outgoing::default(),
             pace: Pace::default(),
             held: None,

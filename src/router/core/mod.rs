@@ -26,6 +26,7 @@ mod sharing;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod tests;
 mod transfer;
+mod unconfirmed;
 mod versions;
 
 use std::collections::VecDeque;
@@ -172,8 +173,8 @@ impl Core {
         state.must_settle |= (state.placement, state.epoch) != (Some(placement), self.common.epoch);
         let backend = match placement {
             Placement::ByRequest => None,
-            Placement::On(backend) => Some(Some(backend)),
-            Placement::Refused(_) => Some(None),
+            Placement::On(backend) => Some(Some(backend as usize)),
+            Placement::Refused { .. } => Some(None),
         };
         (state.placement, state.epoch) = (Some(placement), self.common.epoch);
         for link in state.own_links() {

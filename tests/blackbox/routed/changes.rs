@@ -3,7 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{Fleet, NAMES};
-use crate::rig::{Cache, CacheClient, Config, Homes, RedisClient, Wire, connect, eventually};
+use crate::rig::{
+    Cache, CacheClient, Config, Homes, MemcachedClient, RedisClient, Signal, Wire, connect,
+    eventually,
+};
 
 fn bounded(protocol: &str, adjust: impl FnOnce(Config) -> Config) -> Fleet {
     let cache = if protocol == "redis" {
@@ -204,4 +207,78 @@ fn a_connection_leaves_a_draining_backend_and_goes_home_again_without_a_reset() 
         .wait_for_metric("hrw_backend_active_connections", &[("backend", "a")], 1.0);
     assert_eq!(client.call("GET name").as_deref(), Some("a"));
     assert_eq!(fleet.proxy.metric("hrw_backend_away_connections", &[]), 0.0);
+}
+
+#[test]
+fn a_proxy_that_stops_during_a_failover_leaves_no_value_that_could_come_back() {
+    for protocol in ["redis", "memcached"] {
+        let fleet = bounded(protocol, |config| config);
+        let [replaced, untouched] = &keys_of_a(2)[..] else {
+            unreachable!()
+        };
+        let mut client = CacheClient::to(protocol, fleet.proxy.address);
+        client.set(replaced, "old");
+        client.set(untouched, "old");
+        fleet.drain_a(true);
+        client.set(replaced, "new");
+        fleet.proxy.signal(Signal::TERM);
+        fleet.proxy.wait_for_exit();
+
+        let [mut home, mut stand_in] =
+            [0, 1].map(|cache| CacheClient::to(protocol, fleet.caches[cache].address));
+        assert_eq!((home.get(replaced), stand_in.get(replaced)), (None, None));
+        assert_eq!(home.get(untouched).as_deref(), Some("old"));
+    }
+}
+
+#[test]
+fn a_proxy_that_stops_names_the_home_that_it_could_not_clean() {
+    let fleet = bounded("redis", |config| config);
+    fleet.caches[0].kill();
+    fleet.proxy.wait_for_health("a", false);
+    CacheClient::to("redis", fleet.proxy.address).set(&keys_of_a(1)[0], "new");
+    fleet.proxy.signal(Signal::TERM);
+    fleet.proxy.wait_for_exit();
+    let log = fleet.proxy.log();
+    let line = log.lines().find(|line| line.contains("flush this backend"));
+    assert!(line.expect(&log).contains("backend=\"a\" keys=1"), "{log}");
+}
+
+#[test]
+fn a_value_that_a_failed_noreply_write_was_to_replace_is_not_served_again() {
+    std::thread::scope(|scope| {
+        for source in ["request", "header"] {
+            scope.spawn(move || {
+                let fleet = Fleet::start("memcached", Cache::memcached, |config| {
+                    config.listener(format!("key = '{source}'"))
+                });
+                let keys = keys_of_a(5);
+                let [set, deleted, refused, added, touched] = &keys[..] else {
+                    unreachable!()
+                };
+                let mut client = MemcachedClient(match source {
+                    "header" => fleet.proxy.connect(set),
+                    _ => connect(fleet.proxy.address),
+                });
+                keys.iter().for_each(|key| client.set(key, "old"));
+
+                fleet.caches[0].freeze();
+                fleet.proxy.wait_for_health("a", false);
+                client.0.send(format!(
+                    "set {set} 0 0 3 noreply\r\nnew\r\ndelete {deleted} noreply\r\n\
+                     add {added} 0 0 3 noreply\r\nnew\r\ntouch {touched} 0 noreply\r\n\
+                     set {refused} 0 0 3\r\nnew\r\n"
+                ));
+                assert!(client.0.line().starts_with("SERVER_ERROR hrw-proxy"));
+
+                fleet.caches[0].thaw();
+                eventually("the home serves again", || {
+                    assert_eq!((client.get(set), client.get(deleted)), (None, None));
+                    client.get(refused).is_some()
+                });
+                let is_kept = keys.iter().map(|key| client.get(key).is_some());
+                assert!(is_kept.eq([false, false, true, true, true]), "{source}");
+            });
+        }
+    });
 }

@@ -52,6 +52,7 @@ pub fn fleet(index: usize) -> Fleet {
         },
         token: None,
         remember: Box::new(|_, _, _, _| unreachable!("nothing fails over")),
+        note_lost_write: Box::new(|_, _, _| {}),
     }
 }
 

@@ -43,3 +43,20 @@ fn a_write_with_a_key_that_is_too_long_does_not_keep_the_home_out() {
         }
     });
 }
+
+#[test]
+fn only_the_noreply_writes_that_a_broken_link_had_not_answered_are_deleted() {
+    let scripted = Scripted::start(Memcached, |config| config);
+    let (mut client, mut link) = scripted.open();
+    client.send("set answered 0 0 1 noreply\r\n1\r\nset lost 0 0 1 noreply\r\n2\r\n");
+    link.expect_bytes("set answered 0 0 1\r\n1\r\nset lost 0 0 1\r\n2\r\n");
+    link.send("STORED\r\n");
+    drop(link);
+    // The proxy also probes a backend that has hung up, and a probe closes after its answer.
+    let mut cleaner = std::iter::repeat_with(|| scripted.accept())
+        .find(|connection| connection.peek(&mut [0]).is_ok_and(|length| length > 0))
+        .unwrap();
+    cleaner.expect_bytes("delete lost\r\n");
+    cleaner.send("DELETED\r\n");
+    scripted.proxy.wait_for_log("serves its keys again");
+}
