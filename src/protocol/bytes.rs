@@ -31,6 +31,12 @@ impl ByteQueue {
     }
 }
 
+impl From<Vec<u8>> for ByteQueue {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, taken: 0 }
+    }
+}
+
 impl From<ByteQueue> for Vec<u8> {
     fn from(mut queue: ByteQueue) -> Self {
         queue.bytes.drain(..queue.taken);

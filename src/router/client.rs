@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::core::{ClientId, Detached, LARGE_BYTES, LinkPermit, OwnLink, Placement, Status};
-use super::driver::{Router, Routers, State, TURN_BYTES};
+use super::driver::{READ_BYTES, Router, Routers, State, TURN_BYTES};
 use crate::net::{Dialed, Endpoint, end_turn};
 use crate::pool::{Pool, View};
 use crate::protocol::Protocol;
@@ -161,11 +161,9 @@ impl RoutedClient {
             let (socket, core) = (&mut state.clients[id], &mut state.core);
             let room = core.client_room(id);
             let is_appended = room.is_some();
-            let read = match room {
-                Some((input, most)) => socket.endpoint.poll_append(cx, input, most),
-                None => socket.endpoint.poll_recv(cx, &mut state.buffer),
-            };
-            let length = match read {
+            state.buffer.clear();
+            let (buffer, most) = room.unwrap_or((&mut state.buffer, READ_BYTES));
+            let length = match socket.endpoint.poll_append(cx, buffer, most) {
                 Poll::Pending => return,
                 Poll::Ready(Ok(length @ 1..)) => length,
                 Poll::Ready(ended) => {
@@ -176,7 +174,7 @@ impl RoutedClient {
             };
             match is_appended {
                 true => core.client_appended(id),
-                false => core.client_received(id, &state.buffer[..length]),
+                false => core.client_filled(id, &mut state.buffer),
             }
             turn_bytes += length;
             // It goes on while it is in the CPU's cache, and not after every other client has been read.

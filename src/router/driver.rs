@@ -23,7 +23,7 @@ use crate::protocol::{Cause, Failure, Protocol};
 const PAUSE: Duration = Duration::from_millis(1);
 /// How often each worker logs that requests fail for one reason.
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
-const READ_BYTES: usize = 64 << 10;
+pub(super) const READ_BYTES: usize = 64 << 10;
 /// How much one socket's task reads before the others get their turn.
 pub(super) const TURN_BYTES: usize = 256 << 10;
 
@@ -51,7 +51,7 @@ pub(super) struct State {
     pub seen: Seen,
     pub clients: SecondaryMap<ClientId, ClientSocket>,
     pub links: SecondaryMap<LinkId, LinkSocket>,
-    pub buffer: Box<[u8]>,
+    pub buffer: Vec<u8>,
     /// Empty. It is swapped with the core's.
     effects: Effects,
     /// When each kind of failure was last logged.
@@ -93,7 +93,7 @@ impl Routers {
                 seen,
                 clients: SecondaryMap::new(),
                 links: SecondaryMap::new(),
-                buffer: vec![0; READ_BYTES].into(),
+                buffer: Vec::new(),
                 effects: Effects::default(),
                 reported: EnumMap::default(),
                 idle: None,
@@ -182,6 +182,9 @@ impl Router {
             } else if has_more {
                 // New events are looked for first, so that a long pipeline cannot keep the others waiting.
                 tokio::task::yield_now().await;
+            } else if let Some(wait) = self.state.borrow_mut().core.wait_for_batch(self.now()) {
+                // The runtime's timers count milliseconds, and it would wake for each event meanwhile.
+                std::thread::sleep(wait);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! A link's socket, and the task that connects and reads it.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IoSlice};
 use std::net::Shutdown;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::time::Instant;
 use tokio::task::{AbortHandle, spawn_local};
 
 use super::core::{ClientId, Fault, LARGE_BYTES, LinkId, OwnLink};
-use super::driver::{Router, State, TURN_BYTES};
+use super::driver::{READ_BYTES, Router, State, TURN_BYTES};
 use crate::config::Timeouts;
 use crate::net::{Dialed, Direction, dial_fresh, end_turn};
 use crate::pool::{Addresses, LiveBackend};
@@ -175,18 +175,16 @@ impl Router {
         waker.get_or_insert_with(|| cx.waker().clone());
         let room = state.core.link_room(id);
         let is_appended = room.is_some();
-        let read = match room {
-            Some((reply, most)) => endpoint.poll_append(cx, reply, most),
-            None => endpoint.poll_recv(cx, &mut state.buffer),
-        };
-        let Ok(length @ 1..) = ready!(read) else {
+        state.buffer.clear();
+        let (buffer, most) = room.unwrap_or((&mut state.buffer, READ_BYTES));
+        let Ok(length @ 1..) = ready!(endpoint.poll_append(cx, buffer, most)) else {
             state.core.link_lost(id, true);
             return Poll::Ready(None);
         };
         backend.count_bytes(self.worker, Direction::ToClient, length as u64);
         let serves = match is_appended {
             true => state.core.link_appended(id, length, self.now()),
-            false => (state.core).link_received(id, &state.buffer[..length], self.now()),
+            false => (state.core).link_received(id, &state.buffer, self.now()),
         };
         if serves {
             backend.report_success();
@@ -195,36 +193,38 @@ impl Router {
     }
 
     pub(super) fn write_link(&self, state: &mut State, id: LinkId) {
-        while let Some((socket, output)) = state.links.get_mut(id).zip(state.core.link_output(id)) {
-            (socket.backend).count_requests(self.worker, output.new_requests);
-            let Some(Dialed { endpoint, .. }) =
-                socket.dialed.as_ref().filter(|_| !socket.write_blocked)
-            else {
-                return;
-            };
-            let length = match output.bytes {
-                [] => 0,
-                bytes => match endpoint.try_send(bytes, false) {
-                    Ok(length) => length,
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-                    // The link's task reads the replies that came before the failure, and then its end.
-                    Err(_) => return,
-                },
-            };
-            (socket.backend).count_bytes(self.worker, Direction::ToBackend, length as u64);
-            socket.write_blocked = length < output.bytes.len();
-            let goes_on = output.has_more && !socket.write_blocked;
-            if socket.write_blocked {
-                socket.waker.iter().for_each(Waker::wake_by_ref);
-            } else if output.ends && !goes_on {
-                // If it fails, the link's task is about to find the connection gone.
-                let _ = endpoint.socket().shutdown(Shutdown::Write);
+        let Some((socket, output)) = state.links.get_mut(id).zip(state.core.link_output(id)) else {
+            return;
+        };
+        (socket.backend).count_requests(self.worker, output.new_requests);
+        let Some(Dialed { endpoint, .. }) =
+            socket.dialed.as_ref().filter(|_| !socket.write_blocked)
+        else {
+            return;
+        };
+        let sent = match output.parts().next() {
+            None => Ok(0),
+            Some(all) if all.len() == output.length => endpoint.try_send(all, false),
+            Some(_) => {
+                let parts: Vec<_> = output.parts().map(IoSlice::new).collect();
+                endpoint.socket().send_vectored(&parts)
             }
-            state.core.link_wrote(id, length);
-            if !goes_on {
-                return;
-            }
+        };
+        let length = match sent {
+            Ok(length) => length,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
+            // The link's task reads the replies that came before the failure, and then its end.
+            Err(_) => return,
+        };
+        (socket.backend).count_bytes(self.worker, Direction::ToBackend, length as u64);
+        socket.write_blocked = length < output.length;
+        if socket.write_blocked {
+            socket.waker.iter().for_each(Waker::wake_by_ref);
+        } else if output.ends {
+            // If it fails, the link's task is about to find the connection gone.
+            let _ = endpoint.socket().shutdown(Shutdown::Write);
         }
+        state.core.link_wrote(id, length);
     }
 
     pub(super) fn blame(&self, state: &mut State, id: LinkId, fault: &Fault) {

@@ -147,7 +147,7 @@ impl<To: Dispatcher> Call<'_, To> {
             && let hash = xxh3_64(script)
             && !scripts.contains(&hash)
         {
-            scripts.push(hash);
+            *scripts = [&scripts[..], &[hash]].concat().into();
             let load = resp::command(&[b"SCRIPT", b"LOAD", script]);
             for backend in self.to.layout().backends() {
                 self.to.send_unawaited(backend, Request::redis(&load));
@@ -195,7 +195,7 @@ impl<To: Dispatcher> Call<'_, To> {
 
     fn send_everywhere(&mut self, command: &Command, join: Join) -> Handled {
         if command.name == "script|flush" {
-            self.session.scripts.clear();
+            self.session.scripts = Box::default();
         }
         will_run(command, self.args, None, self.to);
         let backends = self.to.layout().backends();

@@ -17,7 +17,7 @@ pub struct Session {
     /// The routing key of the keys that it watches, if it does.
     pub(super) watched: Option<KeyHash>,
     /// Hashes of the scripts that it has sent to every backend.
-    pub(super) scripts: Vec<u64>,
+    pub(super) scripts: Box<[u64]>,
     pub(super) scan: Option<Box<Scan>>,
     /// Whether it has asked to wait until its writes have reached replicas or the disk.
     pub(super) awaits_writes: bool,

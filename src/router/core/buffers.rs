@@ -10,8 +10,10 @@ pub const LARGE_BYTES: usize = 32 << 10;
 pub const APPENDED_BYTES: usize = 256 << 10;
 const MAX_BUFFER_BYTES: usize = 2 << 20;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
-/// A smaller reply that has to wait gets an allocation of its own size. Lent buffers lie a page or more
-/// apart, and thousands of replies in them would compete for a few lines of the CPU's cache.
+/// A request of this size stays in the buffer that it was read into, and a reply in the one that it was
+/// copied into. Lent buffers lie a page or more apart, so thousands of smaller ones would compete for a few
+/// lines of the CPU's cache.
+pub const MOVED_REQUEST_BYTES: usize = 8 << 10;
 pub const MOVED_BYTES: usize = 4 << 10;
 
 /// The one given last is taken first.
@@ -78,7 +80,7 @@ impl Buffers {
 
     /// A buffer that is likely to have room for `bytes`.
     #[inline]
-    fn take_for(&mut self, bytes: usize) -> Vec<u8> {
+    pub fn take_for(&mut self, bytes: usize) -> Vec<u8> {
         let buffer = self.of_size(bytes).take().unwrap_or_default();
         self.total_bytes -= buffer.capacity();
         buffer

@@ -2,14 +2,14 @@
 
 #[derive(Default)]
 pub struct BusyClients {
-    period: u32,
+    period: u16,
     in_this: usize,
     in_last: usize,
 }
 
 impl BusyClients {
     /// `counted_in` is the client's own, and `None` at first.
-    pub fn note(&mut self, counted_in: &mut Option<u32>) {
+    pub fn note(&mut self, counted_in: &mut Option<u16>) {
         self.in_this += usize::from(counted_in.replace(self.period) != Some(self.period));
     }
 

@@ -47,12 +47,13 @@ pub enum Placement {
 
 /// Requests that came together are answered in one write, as one server would answer them. Their
 /// replies come from several backends, and a write for each would cost more than all the rest.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Batch {
     None,
     /// All that the client awaits came together.
     Whole,
-    HeldUntilMs(u64),
+    /// The low bits of its deadline, which tell it from an earlier batch of the same client.
+    Held(u16),
 }
 
 pub struct Client {
@@ -82,7 +83,7 @@ pub struct State {
     pub needs_input: bool,
     pub write_blocked: bool,
     pub batch: Batch,
-    pub busy_in: Option<u32>,
+    pub busy_in: Option<u16>,
 
     /// Whether it has sent all that it will.
     pub has_ended: bool,
@@ -255,11 +256,11 @@ impl State {
             Batch::None => false,
             Batch::Whole => {
                 let until_ms = millis(common.now) + HELD_MS;
-                self.batch = Batch::HeldUntilMs(until_ms);
+                self.batch = Batch::Held(until_ms as u16);
                 common.holding.push_back((until_ms, id));
                 true
             }
-            Batch::HeldUntilMs(until_ms) => millis(common.now) < until_ms,
+            Batch::Held(_) => true,
         }
     }
 

@@ -5,17 +5,18 @@ use std::rc::Rc;
 
 use slotmap::Key;
 
-use super::buffers::LARGE_BYTES;
+use super::buffers::MOVED_REQUEST_BYTES;
 use super::client::{Batch, Client, Placement, State, millis};
 use super::link::{Recipient, Role};
 use super::links::{GroupId, Links};
+use super::moving::addresses;
 use super::sharing::Sharing;
 use super::versions::Version;
 use super::{ClientId, Common, Core, LinkId};
 use crate::net::Closed;
 use crate::protocol::{
-    Alone, Answer, ByteQueue, CacheKey, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead,
-    Layout, Request, Scope, Step,
+    Alone, Answer, CacheKey, Cause, Dispatcher, Failure, Found, Identity, Join, KeyRead, Layout,
+    Request, Scope, Step,
 };
 
 /// How many requests of one client are taken before the others get a turn.
@@ -112,14 +113,9 @@ pub(super) struct Dispatch<'a> {
     /// The bits of the routing keys that this step reads.
     pub reads: u64,
     /// The addresses of the client's input.
-    input: Range<usize>,
+    pub input: Range<usize>,
     /// The part of it that this step has left out of a link's output.
-    moved: Option<(LinkId, Range<usize>)>,
-}
-
-fn addresses(bytes: &[u8]) -> Range<usize> {
-    let start = bytes.as_ptr().addr();
-    start..start + bytes.len()
+    pub moved: Option<(LinkId, Range<usize>)>,
 }
 
 impl Dispatch<'_> {
@@ -148,7 +144,7 @@ impl Dispatch<'_> {
     ) -> Option<u64> {
         let request_bytes = request.bytes().map(<[u8]>::len).iter().sum();
         let request = match request_bytes {
-            ..LARGE_BYTES => request,
+            ..MOVED_REQUEST_BYTES => request,
             _ => self.begin_move(id, request),
         };
         let link = self.links.get(id)?;
@@ -172,46 +168,6 @@ impl Dispatch<'_> {
             self.state.in_flight_bytes += request_bytes;
         }
         Some(number)
-    }
-
-    /// Leaves out the end of a large request, if the link can have the client's buffer instead of a copy.
-    /// A step sends a link nothing after a part of its input, so the end can be added when the step is over.
-    #[cold]
-    fn begin_move<'r>(&mut self, link: LinkId, request: Request<'r>) -> Request<'r> {
-        let Some((start, end)) = request.split_end().filter(|_| self.moved.is_none()) else {
-            return request;
-        };
-        let (input, end) = (&self.input, addresses(end));
-        // What follows it has to be copied, so that must be less.
-        if !input.contains(&end.start) || input.end - end.end >= end.len() {
-            return request;
-        }
-        self.moved = Some((link, end.start - input.start..end.end - input.start));
-        start
-    }
-
-    #[cold]
-    fn finish_move(
-        &mut self,
-        link: LinkId,
-        end: Range<usize>,
-        input: &mut ByteQueue,
-        taken: &mut usize,
-    ) {
-        let (Some(link), buffers) = (self.links.get(link), &mut self.common.buffers) else {
-            return;
-        };
-        if *taken != end.end {
-            return link.output.back(buffers).extend_from_slice(&input[end]);
-        }
-        let (mut moved, rest_bytes) = (std::mem::take(input), self.input.len() - end.end);
-        if rest_bytes > 0 {
-            (buffers.lend_to(input.back(), rest_bytes)).extend_from_slice(&moved[end.end..]);
-        }
-        moved.keep(end);
-        link.output.push(moved);
-        self.state.taken_bytes += std::mem::take(taken) as u64;
-        self.input = addresses(input);
     }
 
     /// Sends a request whose reply has a slot, and returns the waiter's number.

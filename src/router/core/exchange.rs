@@ -9,6 +9,7 @@ use super::buffers::{APPENDED_BYTES, LARGE_BYTES};
 use super::client::millis;
 use super::deliver::Arrival;
 use super::link::{Recipient, Role};
+use super::outgoing::Outgoing;
 use super::{Action, ClientId, Core, Fault, LinkId};
 use crate::net::Closed;
 use crate::protocol::{Cause, Failure, Piece, Verdict};
@@ -20,26 +21,36 @@ const TAIL_BYTES: usize = 64;
 
 /// What a link can send now.
 pub struct LinkOutput<'a> {
-    pub bytes: &'a [u8],
-    /// Whether the next call has more, once these have gone.
-    pub has_more: bool,
-    /// Whether a FIN follows the last of them.
+    output: &'a Outgoing,
+    pub length: usize,
+    /// Whether a FIN follows it.
     pub ends: bool,
     /// Requests since the last call.
     pub new_requests: u64,
+}
+
+impl LinkOutput<'_> {
+    /// None is empty.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let mut left = self.length;
+        self.output.parts().map_while(move |part| {
+            let part = &part[..part.len().min(left)];
+            left -= part.len();
+            Some(part).filter(|part| !part.is_empty())
+        })
+    }
 }
 
 impl Core {
     /// Call [`link_wrote`](Self::link_wrote) next.
     pub fn link_output(&mut self, id: LinkId) -> Option<LinkOutput<'_>> {
         let link = self.links.get(id)?;
-        link.release_output(self.common.now);
+        link.conversation.seal();
         link.charge(&mut self.common);
         (link.is_listed_to_write, link.unsent_from) = (false, link.next_number());
-        let (sendable, front) = (link.sendable_bytes(), link.output.front());
         Some(LinkOutput {
-            bytes: &front[..sendable.min(front.len())],
-            has_more: sendable > front.len(),
+            length: link.sendable_bytes(),
+            output: &link.output,
             ends: link.is_half_closed && link.held.is_none(),
             new_requests: std::mem::take(&mut link.new_requests),
         })
@@ -48,7 +59,6 @@ impl Core {
     pub fn link_wrote(&mut self, id: LinkId, length: usize) {
         if let Some(link) = self.links.get(id) {
             link.output.take(length, &mut self.common.buffers);
-            link.pace.released_bytes -= length;
             link.held.iter_mut().for_each(|(_, bytes)| *bytes -= length);
             link.charge(&mut self.common);
             // A backend that is taking in a large request is not silent.
@@ -109,9 +119,6 @@ impl Core {
         if let Some(link) = self.links.get(id) {
             link.last_active_ms = millis(now);
             link.charge(&mut self.common);
-            if link.is_gathering_requests() {
-                link.list_to_write(id, &mut self.common);
-            }
         }
         serves
     }
@@ -245,7 +252,7 @@ impl Core {
         }
         if let Some(backend) = link.backend.filter(|_| is_timed) {
             let took_ns = waiter.waited_ns(self.common.now);
-            link.pace.replied(took_ns);
+            self.backlog.replied(took_ns);
             self.common.meter.replied(backend, took_ns);
         }
         let reply = if link.reply.is_empty() {

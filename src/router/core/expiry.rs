@@ -112,10 +112,6 @@ impl Core {
         let Some(link) = self.links.get(id) else {
             return;
         };
-        if link.is_gathering_requests() {
-            link.pace.is_overdue = true;
-            link.list_to_write(id, &mut self.common);
-        }
         let idle_ms = millis(self.common.now).saturating_sub(link.last_active_ms);
         let (role, group, is_idle) = (link.role, link.group, link.is_idle());
         let is_abandoned =

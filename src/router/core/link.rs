@@ -8,7 +8,6 @@ use super::budget::LinkPermit;
 use super::client::millis;
 use super::links::GroupId;
 use super::outgoing::Outgoing;
-use super::pace::Pace;
 use super::sharing::GatheringId;
 use super::unconfirmed::Unconfirmed;
 use super::versions::Version;
@@ -96,7 +95,6 @@ pub struct Link {
     pub unconfirmed: Unconfirmed,
 
     pub output: Outgoing,
-    pub pace: Pace,
     /// While opening requests are unanswered: how many, and how much of the output may be sent.
     pub held: Option<(usize, usize)>,
     /// Input that was too short to make sense of.
@@ -143,7 +141,6 @@ impl Link {
             tokens: VecDeque::new(),
             unconfirmed: Unconfirmed::default(),
             output: Outgoing::default(),
-            pace: Pace::default(),
             held: None,
             unread: Vec::new(),
             reply: Vec::new(),
@@ -307,30 +304,9 @@ impl Link {
             && (self.waiters.len() > MAX_STALLED_REQUESTS || self.output.len() > MAX_STALLED_BYTES)
     }
 
-    /// Lets the socket have the requests that are waiting, unless they lose little by waiting for more.
-    pub fn release_output(&mut self, now: Duration) {
-        let sent = self.pace.released_to.saturating_sub(self.answered) as usize;
-        let oldest = self.waiters.front().filter(|_| sent > 0);
-        let may_wait = self.role == Role::Shared
-            && self.expired == 0
-            && oldest.is_some_and(|oldest| {
-                let unsent = (self.waiters.len() - sent, self.output.len());
-                self.pace.is_worth_waiting(oldest.waited_ns(now), unsent)
-            });
-        if !may_wait {
-            self.conversation.seal();
-            self.pace.release(self.next_number(), self.output.len());
-        }
-    }
-
     /// How many bytes may be sent now.
     pub fn sendable_bytes(&self) -> usize {
-        let released = self.pace.released_bytes;
-        self.held.map_or(released, |(_, bytes)| bytes.min(released))
-    }
-
-    pub fn is_gathering_requests(&self) -> bool {
-        self.pace.released_bytes < self.output.len()
+        self.held.map_or(self.output.len(), |(_, bytes)| bytes)
     }
 
     /// Whether it could be closed without anyone noticing.

@@ -3,6 +3,7 @@
 //! The caller hands in the bytes that it has read, calls [`Core::run`], and then carries out the
 //! [`Effects`]. Doing that once for all the sockets that were ready is what batches the writes.
 
+mod backlog;
 mod budget;
 mod buffers;
 mod busy;
@@ -18,8 +19,8 @@ mod keys;
 mod link;
 mod links;
 mod meter;
+mod moving;
 mod outgoing;
-mod pace;
 mod questions;
 mod replies;
 mod sharing;
@@ -45,10 +46,11 @@ pub use transfer::{Detached, OwnLink};
 
 use crate::net::Closed;
 use crate::protocol::{Cause, Protocol, Workspace};
+use backlog::Backlog;
 use budget::Budget;
-use buffers::Buffers;
+use buffers::{Buffers, MOVED_REQUEST_BYTES};
 use busy::BusyClients;
-use client::Client;
+use client::{Batch, Client};
 use links::Links;
 use meter::Meter;
 use sharing::Sharing;
@@ -67,6 +69,7 @@ pub struct Core {
     /// row, and it is touched once after them.
     receiving: Option<ClientId>,
     busy: BusyClients,
+    backlog: Backlog,
     links: Links,
     sharing: Sharing,
     workspace: Workspace,
@@ -100,6 +103,7 @@ impl Core {
             ready: Vec::new(),
             receiving: None,
             busy: BusyClients::default(),
+            backlog: Backlog::default(),
             links: Links::default(),
             sharing: Sharing::default(),
             workspace: Workspace::default(),
@@ -142,6 +146,11 @@ impl Core {
         held.into_iter().chain(self.sharing.deadline()).min()
     }
 
+    /// How long to let events gather after a [`run`](Self::run), if that pays.
+    pub fn wait_for_batch(&mut self, now: Duration) -> Option<Duration> {
+        self.backlog.wait(now, self.busy.count())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.clients.is_empty() && self.links.is_empty()
     }
@@ -151,8 +160,13 @@ impl Core {
         self.common.now = now;
         self.common.meter.cap.advance(now);
         let is_over = |(until_ms, _): &mut (u64, _)| *until_ms <= client::millis(now);
-        while let Some((_, id)) = self.common.holding.pop_front_if(is_over) {
-            self.touch(id);
+        while let Some((until_ms, id)) = self.common.holding.pop_front_if(is_over) {
+            if let Some(client) = self.clients.get_mut(id)
+                && client.state.batch == Batch::Held(until_ms as u16)
+            {
+                client.state.batch = Batch::None;
+                self.touch(id);
+            }
         }
         let mut ready = std::mem::take(&mut self.ready);
         for id in ready.drain(..) {
@@ -197,12 +211,29 @@ impl Core {
         }
     }
 
+    /// The same, but it may keep `buffer` instead of copying it, and leave another in its place.
+    pub fn client_filled(&mut self, id: ClientId, buffer: &mut Vec<u8>) {
+        match self.clients.get_mut(id) {
+            Some(client) if buffer.len() >= MOVED_REQUEST_BYTES && client.input.is_empty() => {
+                let spare = self.common.buffers.take_for(LARGE_BYTES);
+                client.input = std::mem::replace(buffer, spare).into();
+                self.client_appended(id);
+            }
+            _ => self.client_received(id, buffer),
+        }
+    }
+
     /// Where the client's next bytes can be read without a copy, and how many at most, if they are more
     /// of a large request. Call [`client_appended`](Self::client_appended) if any were.
     pub fn client_room(&mut self, id: ClientId) -> Option<(&mut Vec<u8>, usize)> {
         let Client { input, state, .. } = self.clients.get_mut(id)?;
-        (state.needs_input && input.len() >= LARGE_BYTES)
-            .then(|| (input.back(), buffers::APPENDED_BYTES))
+        (state.needs_input && input.len() >= MOVED_REQUEST_BYTES).then(|| {
+            let most = match input.len() {
+                ..LARGE_BYTES => LARGE_BYTES,
+                _ => buffers::APPENDED_BYTES,
+            };
+            (input.back(), most)
+        })
     }
 
     pub fn client_appended(&mut self, id: ClientId) {

@@ -5,6 +5,9 @@ use std::collections::VecDeque;
 use super::buffers::Buffers;
 use crate::protocol::ByteQueue;
 
+/// A buffer may be mostly empty, which the budget does not see. So past this many, requests are copied.
+const MAX_PARTS: usize = 128;
+
 #[derive(Default)]
 pub struct Outgoing {
     /// They go before `last`, and none is empty.
@@ -18,9 +21,9 @@ impl Outgoing {
         self.earlier_bytes + self.last.len()
     }
 
-    /// The first of its bytes.
-    pub fn front(&self) -> &[u8] {
-        self.earlier.front().unwrap_or(&self.last)
+    /// Only the last may be empty.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        self.earlier.iter().chain([&self.last]).map(|it| &**it)
     }
 
     /// For appending.
@@ -29,20 +32,25 @@ impl Outgoing {
         buffers.back_of(&mut self.last)
     }
 
+    pub fn has_room_for_part(&self) -> bool {
+        self.earlier.len() < MAX_PARTS
+    }
+
     pub fn push(&mut self, bytes: ByteQueue) {
-        for part in [std::mem::take(&mut self.last), bytes] {
+        let last = (!self.last.is_empty()).then(|| std::mem::take(&mut self.last));
+        for part in last.into_iter().chain([bytes]) {
             self.earlier_bytes += part.len();
-            self.earlier.extend((!part.is_empty()).then_some(part));
+            self.earlier.push_back(part);
         }
     }
 
-    /// Takes up to all of [`front`](Self::front) off.
-    pub fn take(&mut self, length: usize, buffers: &mut Buffers) {
-        let Some(first) = self.earlier.front_mut() else {
-            return buffers.take_from(&mut self.last, length);
-        };
-        self.earlier_bytes -= length;
-        buffers.take_from(first, length);
-        self.earlier.pop_front_if(|first| first.is_empty());
+    pub fn take(&mut self, mut length: usize, buffers: &mut Buffers) {
+        while let Some(first) = self.earlier.front_mut().filter(|_| length > 0) {
+            let taken = length.min(first.len());
+            buffers.take_from(first, taken);
+            (self.earlier_bytes, length) = (self.earlier_bytes - taken, length - taken);
+            self.earlier.pop_front_if(|first| first.is_empty());
+        }
+        buffers.take_from(&mut self.last, length);
     }
 }

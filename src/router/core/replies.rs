@@ -1,7 +1,9 @@
 //! A client's replies, put back in the order of its requests.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
+use super::budget::ALLOWANCE_BYTES;
 use super::buffers::{Buffers, MOVED_BYTES};
 use super::sharing::GatheringId;
 use crate::protocol::{Answer, ByteQueue, Failure, Join, Outcome, Session};
@@ -9,9 +11,33 @@ use crate::protocol::{Answer, ByteQueue, Failure, Join, Outcome, Session};
 /// A queue that has grown past this many slots is not lent again.
 const MAX_LENT_SLOTS: usize = 512;
 
+enum Content {
+    /// A part of the queue's `stash`.
+    Stashed(Range<u32>),
+    Owned(Vec<u8>),
+    Failed(Box<Failure>),
+}
+
+impl From<Answer> for Content {
+    fn from(answer: Answer) -> Self {
+        answer.map_or_else(|failure| Self::Failed(Box::new(failure)), Self::Owned)
+    }
+}
+
+impl Content {
+    #[inline(always)]
+    fn outcome<'a>(&'a self, stash: &'a [u8]) -> Outcome<'a> {
+        match self {
+            Self::Stashed(part) => Ok(&stash[part.start as usize..part.end as usize]),
+            Self::Owned(reply) => Ok(reply),
+            Self::Failed(failure) => Err(failure),
+        }
+    }
+}
+
 /// The place of one backend reply, or of one that the proxy made.
 struct Slot {
-    answer: Option<Answer>,
+    answer: Option<Content>,
     /// These two are about the client's reply that begins with this slot.
     join: Join,
     parts: u32,
@@ -31,6 +57,9 @@ pub struct Queue {
     /// How many slots from the first on are known to be filled.
     filled: u32,
     slot_bytes: usize,
+    /// Small replies that came before their turn, and how many of them are still in slots.
+    stash: Vec<u8>,
+    stashed: u32,
     output: ByteQueue,
     /// Those that its slots have joined and that may not have been sent yet.
     gatherings: Vec<GatheringId>,
@@ -71,7 +100,7 @@ impl Replies {
         let queue = self.queue(buffers);
         queue.slot_bytes += answer.iter().flatten().map(Vec::len).sum::<usize>();
         queue.slots.push_back(Slot {
-            answer,
+            answer: answer.map(Content::from),
             join,
             parts: 1,
             reads: 0,
@@ -128,22 +157,32 @@ impl Replies {
             queue.first = queue.first.wrapping_add(1);
             return;
         }
-        self.fill(number, Ok(buffers.copy_of(reply)));
+        let Some(queue) = &mut self.0 else { return };
+        let start = queue.stash.len();
+        if reply.len() >= MOVED_BYTES || start >= ALLOWANCE_BYTES {
+            return self.fill(number, Ok(buffers.copy_of(reply)));
+        }
+        if let Some(slot) = (queue.slots).get_mut(number.wrapping_sub(queue.first) as usize) {
+            (buffers.lend_to(&mut queue.stash, 0)).extend_from_slice(reply);
+            slot.answer = Some(Content::Stashed(start as u32..queue.stash.len() as u32));
+            queue.slot_bytes += reply.len();
+            queue.stashed += 1;
+        }
     }
 
-    #[inline(always)]
     pub fn fill(&mut self, number: u32, answer: Answer) {
         if let Some(queue) = &mut self.0
             && let Some(slot) = (queue.slots).get_mut(number.wrapping_sub(queue.first) as usize)
         {
             queue.slot_bytes += answer.as_ref().map_or(0, Vec::len);
-            slot.answer = Some(answer);
+            slot.answer = Some(answer.into());
         }
     }
 
     pub fn fail_rest(&mut self, failure: &Failure) {
         for slot in self.0.iter_mut().flat_map(|queue| &mut queue.slots) {
-            slot.answer.get_or_insert_with(|| Err(failure.clone()));
+            slot.answer
+                .get_or_insert_with(|| Err(failure.clone()).into());
         }
     }
 
@@ -173,7 +212,7 @@ impl Queue {
         while let Some(first) = self.slots.front_mut() {
             match (first.parts, &mut first.answer) {
                 (_, None) => return,
-                (1, Some(Ok(reply)))
+                (1, Some(Content::Owned(reply)))
                     if reply.len() >= MOVED_BYTES
                         && session.passes(&first.join)
                         && self.output.is_empty() =>
@@ -183,7 +222,7 @@ impl Queue {
                 }
                 (1, Some(answer)) => {
                     let out = buffers.back_of(&mut self.output);
-                    session.join(&first.join, &[answer.as_deref()], out);
+                    session.join(&first.join, &[answer.outcome(&self.stash)], out);
                 }
                 (parts, _) => {
                     if !self.join_first(parts, session, buffers) {
@@ -204,7 +243,8 @@ impl Queue {
             return false;
         }
         self.filled = 0;
-        let outcomes = self.slots.range(..parts as usize).filter_map(Slot::outcome);
+        let outcomes = (self.slots.range(..parts as usize))
+            .filter_map(|slot| Some(slot.answer.as_ref()?.outcome(&self.stash)));
         let out = buffers.back_of(&mut self.output);
         session.join(&self.slots[0].join, &outcomes.collect::<Vec<_>>(), out);
         true
@@ -213,17 +253,21 @@ impl Queue {
     #[inline(always)]
     fn drop_first(&mut self, buffers: &mut Buffers) {
         self.first = self.first.wrapping_add(1);
-        if let Some(Some(Ok(reply))) = self.slots.pop_front().map(|slot| slot.answer) {
-            self.slot_bytes -= reply.len();
-            if reply.capacity() >= MOVED_BYTES {
-                buffers.give(reply);
+        match self.slots.pop_front().and_then(|slot| slot.answer) {
+            Some(Content::Stashed(part)) => {
+                self.slot_bytes -= part.len();
+                self.stashed -= 1;
+                if self.stashed == 0 {
+                    buffers.give(std::mem::take(&mut self.stash));
+                }
             }
+            Some(Content::Owned(reply)) => {
+                self.slot_bytes -= reply.len();
+                if reply.capacity() >= MOVED_BYTES {
+                    buffers.give(reply);
+                }
+            }
+            Some(Content::Failed(_)) | None => {}
         }
-    }
-}
-
-impl Slot {
-    fn outcome(&self) -> Option<Outcome<'_>> {
-        self.answer.as_ref().map(|answer| answer.as_deref())
     }
 }

@@ -97,8 +97,8 @@ impl Worker {
     /// Moves up to `most` bytes to the link's peer.
     pub fn write_link(&mut self, id: LinkId, most: usize) {
         if let Some((output, peer)) = self.core.link_output(id).zip(self.links.get_mut(&id)) {
-            let length = most.min(output.bytes.len());
-            peer.requests.extend_from_slice(&output.bytes[..length]);
+            let length = most.min(output.length);
+            peer.requests.extend(output.parts().flatten().take(length));
             self.core.link_wrote(id, length);
         }
     }
