@@ -1,4 +1,4 @@
-# From the top of the repository: docker build -f deploy/docker/Dockerfile -t hrw-proxy:0.1.0 .
+# From the top of the repository: docker build -f deploy/docker/Dockerfile -t hrw-proxy:0.2.0 .
 
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source

@@ -44,7 +44,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9400"
     spec:
-      # More than drain_delay and drain_timeout together.
+      # More than drain_delay, drain_timeout and five seconds together.
       terminationGracePeriodSeconds: 45
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -60,7 +60,7 @@ spec:
       containers:
         - name: proxy
           # Build it from deploy/docker/Dockerfile, and name your own registry here.
-          image: registry.example.com/hrw-proxy:0.1.0
+          image: registry.example.com/hrw-proxy:0.2.0
           ports:
             - { name: cache, containerPort: 7400 }
             - { name: admin, containerPort: 9400 }
@@ -72,7 +72,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: { cpu: 500m, memory: 128Mi }
-            limits: { memory: 512Mi }
+            # Above limits.max_queued_bytes, which a pool with a `protocol` may fill.
+            limits: { memory: 1536Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

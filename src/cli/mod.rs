@@ -29,6 +29,8 @@ Examples:
   hrw-proxy demo
   hrw-proxy run --mode bounded --probe memcached \\
       --backend a=10.0.0.1:11211 --backend b=10.0.0.2:11211,weight=2
+  hrw-proxy run --mode pinned --protocol redis --key request \\
+      --backend a=10.0.0.1:6379 --backend b=10.0.0.2:6379
   hrw-proxy run --config /etc/hrw-proxy/config.toml
   hrw-proxy route --config /etc/hrw-proxy/config.toml tenant-42";
 

@@ -40,7 +40,7 @@ pub struct Args {
     /// Reload when the file changes
     #[arg(long, env = "HRW_WATCH", value_parser = clap::builder::BoolishValueParser::new())]
     watch: bool,
-    /// Relay threads [default: one per core]
+    /// Threads that serve clients [default: one per core]
     #[arg(long, env = "HRW_WORKERS", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     workers: Option<u32>,
     /// The form of the log on standard error [default: text]
@@ -56,8 +56,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Instead of a file")]
 struct Flags {
-    /// bounded: cap loads and fail over, so a key may be in several caches. pinned: serve a key only
-    /// from its home, for data that is overwritten or deleted
+    /// bounded: cap loads and fail over, for data that can be fetched again. pinned: serve a key only from
+    /// its home, for sessions, counters and locks
     #[arg(long, env = "HRW_MODE", ignore_case = true, value_parser = choice::<Mode>())]
     mode: Option<Mode>,
     /// A backend; repeat it. Keys follow NAME, which is ADDRESS if not given
@@ -118,9 +118,9 @@ impl Flags {
             bail!(
                 "no mode; choose one:\n  \
                  --mode bounded  caps loads and fails over, so a key may be in several caches: for \
-                 read-through or immutable data\n  \
-                 --mode pinned   serves each key only from its home: for data that is overwritten or \
-                 deleted"
+                 data that can be fetched again\n  \
+                 --mode pinned   serves each key only from its home: for sessions, counters, \
+                 locks, and other data that must never be stale"
             );
         };
         let listen = self

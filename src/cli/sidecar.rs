@@ -13,7 +13,10 @@ const DEFAULT_PROXY: &str = "127.0.0.1:7400";
 const EXAMPLES: &str = "\
 Example:
   hrw-proxy sidecar --key tenant-42 --to proxy.internal:7400 &
-  redis-cli -p 7401 get greeting";
+  redis-cli -p 7401 get greeting
+
+A bounded pool sends a busy key's connections to several caches, which splits counters and locks.
+Lead those to a pinned pool.";
 
 /// Give unmodified clients a local port that leads to one key's backend
 #[derive(clap::Args)]

@@ -15,8 +15,8 @@ use crate::placement::{Epsilon, Mode, Overflow, Ranking, Rules};
 use crate::protocol::Protocol;
 
 const CHOOSE_A_MODE: &str = "add mode = \"bounded\" to cap loads and fail over (a key may then be \
-    in several caches: for read-through or immutable data), or mode = \"pinned\" to serve each key \
-    only from its home (for data that is overwritten or deleted)";
+    in several caches: for data that can be fetched again), or mode = \"pinned\" to serve each key \
+    only from its home (for sessions, counters, locks, and other data that must never be stale)";
 
 /// A set of backends, and how connections to them are placed and kept.
 #[derive(Clone, Debug)]

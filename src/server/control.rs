@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::time::{Instant, sleep_until};
 
 use super::Server;
@@ -10,6 +11,8 @@ use super::stopping::{Next, Stage};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 const STOPPING_INTERVAL: Duration = Duration::from_millis(10);
+/// Deleting the keys of a full failover journal takes a few seconds.
+const JOURNAL_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Server {
     /// Returns when the process should exit.
@@ -47,12 +50,18 @@ impl Server {
                 }
             }
             if next == Next::Exit {
-                return self.proxy.close_connections().await;
+                return self.end_service(Duration::ZERO).await;
             }
         }
-        self.proxy.close_connections().await;
+        self.end_service(JOURNAL_PATIENCE).await;
         self.close_admin();
         self.admin_tasks.close();
         self.admin_tasks.wait().await;
+    }
+
+    async fn end_service(&self, patience: Duration) {
+        self.proxy.close_connections().await;
+        let pools = &self.proxy.topology.load_full().pools;
+        join_all(pools.iter().map(|pool| pool.empty_journal(patience))).await;
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use futures_util::future::join_all;
 use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::TaskTracker;
 
@@ -114,8 +113,6 @@ impl Startup {
 
             server.control(stop, self.commands).await;
             drop(workers);
-            let topology = server.proxy.topology.load_full();
-            join_all(topology.pools.iter().map(|pool| pool.empty_journal())).await;
             server.flush_logs();
             Ok(())
         });

@@ -15,19 +15,16 @@ use super::journal::Written;
 use crate::pool::Pool;
 use crate::protocol::Identity;
 
-/// A full journal takes a few seconds.
-const PATIENCE: Duration = Duration::from_secs(5);
-
 impl Pool {
     /// Call it once no request is served any more.
-    pub async fn empty_journal(&self) {
+    pub async fn empty_journal(&self, patience: Duration) {
         let (records, latest) = {
             let mut journal = self.failover.journal.lock();
             (journal.take_all(), journal.latest_writer.clone())
         };
         let with_keys = records.iter().filter(|(_, keys)| !keys.is_empty());
         let deletions = with_keys.map(async |(name, keys)| {
-            let deleted = timeout(PATIENCE, self.delete_all(name, keys, &latest)).await;
+            let deleted = timeout(patience, self.delete_all(name, keys, &latest)).await;
             if let Err(error) = deleted.unwrap_or(Err(DeleteError::TimedOut)) {
                 tracing::error!(
                     pool = self.name, backend = &**name, keys = keys.len(), %error,

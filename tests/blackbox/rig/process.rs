@@ -207,6 +207,14 @@ impl Process {
         pages.expect("resident pages") * rustix::param::page_size()
     }
 
+    /// The most that has ever been resident.
+    pub fn peak_resident_bytes(&self) -> usize {
+        let status = read(&self.proc_path("status"));
+        let mut words = status.split_whitespace();
+        let kib = words.find(|&word| word == "VmHWM:").and(words.next());
+        kib.and_then(|it| it.parse::<usize>().ok()).expect("a peak") << 10
+    }
+
     /// User and system time so far.
     pub fn cpu_seconds(&self) -> f64 {
         let stat = read(&self.proc_path("stat"));

@@ -8,10 +8,28 @@ use crate::rig::*;
 
 const MIB: usize = 1 << 20;
 
-fn limited(protocol: Protocol, limits: &[&str]) -> Site {
-    Site::with(protocol, 1, |config| {
+/// A site whose proxy must never have had more memory than the tests' limits explain.
+struct Limited(Site);
+
+impl std::ops::Deref for Limited {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.0
+    }
+}
+
+impl Drop for Limited {
+    fn drop(&mut self) {
+        let peak = self.proxy.peak_resident_bytes();
+        assert!(std::thread::panicking() || peak < 160 * MIB, "{peak} bytes");
+    }
+}
+
+fn limited(protocol: Protocol, limits: &[&str]) -> Limited {
+    Limited(Site::with(protocol, 1, |config| {
         (limits.iter()).fold(config, |config, limit| config.set("limits", limit))
-    })
+    }))
 }
 
 /// A `set` of `k` that has exactly this many bytes.
@@ -63,7 +81,7 @@ fn a_request_may_have_max_request_bytes_and_no_more() {
 #[test]
 fn by_default_a_request_over_256_mib_is_refused_at_its_header() {
     for protocol in BOTH {
-        let site = Site::start(protocol, 1);
+        let site = limited(protocol, &[]);
         let mut client = site.client();
         let start = protocol.either("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$", "set k 0 0 ");
         client.send(format!("{start}{}\r\n", 256 * MIB));
@@ -106,7 +124,7 @@ fn a_transaction_counts_as_one_request() {
 
 #[test]
 fn a_request_may_declare_4_000_000_arguments_and_no_more() {
-    let site = Site::start(Redis, 1);
+    let site = limited(Redis, &[]);
     let mut other = site.served_client();
     let before = site.proxy.resident_bytes();
     let declare = |count: usize| {
@@ -270,7 +288,7 @@ fn clients_that_keep_the_process_full_are_closed() {
 
 #[test]
 fn a_clients_name_is_not_kept_outside_the_budget() {
-    let site = Site::start(Redis, 1);
+    let site = limited(Redis, &[]);
     let mut client = site.client();
     client.send(resp(&[b"CLIENT", b"SETNAME", &vec![b'n'; 2 * MIB]]));
     let is_refused = client.reply().starts_with("-ERR hrw-proxy: ");
@@ -278,4 +296,30 @@ fn a_clients_name_is_not_kept_outside_the_budget() {
     eventually("the name is refused or counted", || {
         is_refused || site.proxy.metric(QUEUED, &[]) >= 2e6
     });
+}
+
+#[test]
+fn an_inline_command_may_have_64_kib_and_no_more() {
+    let site = limited(Redis, &[]);
+    let set = |bytes: usize| format!("SET k {}", "v".repeat(bytes - "SET k \r\n".len()));
+    assert_eq!(site.client().call(&set(64 << 10)), "+OK");
+    has(&site.client().call(&set((64 << 10) + 1)), "too big inline");
+}
+
+#[test]
+fn a_memcached_line_may_have_1_000_bytes_and_no_more() {
+    let site = limited(Memcached, &[]);
+    let mut client = site.client();
+    for (bytes, reply) in [
+        (1000, "NOT_FOUND"),
+        (1001, "CLIENT_ERROR"),
+        (16 << 10, "CLIENT_ERROR"),
+    ] {
+        client.send(format!(
+            "incr k{}1\r\n",
+            " ".repeat(bytes - "incr k1".len())
+        ));
+        has(&client.line(), reply);
+    }
+    Memcached.expect_service(&mut client, "k");
 }

@@ -1,0 +1,180 @@
+//! What is held back for the sake of a larger batch, and what never is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::model::take_request;
+use super::worker::{Worker, fleet, usage};
+use crate::protocol::Protocol::Redis;
+use crate::protocol::hash_of;
+use crate::protocol::redis::command;
+use crate::router::core::{ClientId, Detached, LinkId, Placement, Usage};
+
+const STEP: Duration = Duration::from_micros(100);
+
+struct Scene {
+    worker: Worker,
+    now: Duration,
+    /// What the backends have been asked, apart from their links' openings.
+    asked: Vec<Vec<Vec<u8>>>,
+}
+
+impl Scene {
+    fn new(usage: &Arc<Usage>, max_stale: Duration) -> Self {
+        let (mut worker, mut fleet) = (Worker::new(Redis, usage), fleet(0));
+        fleet.settings.max_stale = max_stale;
+        worker.core.set_fleet(fleet);
+        Self {
+            worker,
+            now: Duration::ZERO,
+            asked: Vec::new(),
+        }
+    }
+
+    fn pinned() -> Self {
+        Self::new(&usage(1 << 24, 8), Duration::ZERO)
+    }
+
+    fn client(&mut self) -> ClientId {
+        let client = (self.worker.core).add_client(Detached::new(Redis), self.now);
+        self.worker.core.place(client, Placement::ByRequest);
+        client
+    }
+
+    fn answer(&mut self, link: LinkId) {
+        self.worker.write_link(link, usize::MAX);
+        let requests = &mut self.worker.links.get_mut(&link).unwrap().requests;
+        while let Some(words) = take_request(Redis, requests) {
+            (self.worker.core).link_received(link, b"$1\r\nv\r\n", self.now);
+            self.asked.extend((words[0] != b"PING").then_some(words));
+        }
+    }
+
+    /// Backends answer at once. A new link takes two rounds, since it has to be opened.
+    fn step(&mut self) {
+        self.now += STEP;
+        for _ in 0..2 {
+            self.worker.run(self.now);
+            let links: Vec<_> = self.worker.links.keys().copied().collect();
+            links.into_iter().for_each(|link| self.answer(link));
+        }
+    }
+
+    fn take_output(&mut self, client: ClientId) -> usize {
+        let length = self.worker.core.client_output(client).len();
+        self.worker.core.client_wrote(client, length);
+        length
+    }
+
+    /// The clients take turns to read one key, a step apart. Returns the longest wait, in steps.
+    fn read_one_key(&mut self, clients: usize, reads: usize) -> usize {
+        let clients: Vec<_> = (0..clients).map(|_| self.client()).collect();
+        let (mut waiting, mut longest) = (Vec::new(), 0);
+        for (step, &client) in clients.iter().cycle().take(reads).enumerate() {
+            self.worker.core.client_received(client, b"GET hot\r\n");
+            waiting.push((client, step));
+            self.step();
+            waiting.retain(|&(client, since)| {
+                longest = longest.max(step - since);
+                self.take_output(client) == 0
+            });
+        }
+        longest
+    }
+}
+
+#[test]
+fn a_crowds_reads_of_a_hot_key_linger_for_a_millisecond_at_most() {
+    let mut scene = Scene::pinned();
+    assert_eq!(scene.read_one_key(100, 3000), 10);
+    assert!(scene.asked.len() < 1500, "{}", scene.asked.len());
+}
+
+#[test]
+fn the_reads_of_a_few_clients_never_linger() {
+    for clients in [1, 7] {
+        let mut scene = Scene::pinned();
+        assert_eq!(scene.read_one_key(clients, 3000), 0);
+        assert_eq!(scene.asked.len(), 3000);
+    }
+}
+
+#[test]
+fn a_copy_that_one_worker_makes_serves_another() {
+    let usage = usage(1 << 20, 8);
+    let [mut one, mut other] = [(); 2].map(|()| Scene::new(&usage, Duration::from_secs(60)));
+    other.read_one_key(1, 3000);
+    one.read_one_key(1, 3000);
+    let writer = other.client();
+    (other.worker.core).client_received(writer, b"SET hot v\r\n");
+    other.step();
+    other.read_one_key(1, 1);
+
+    // A burst puts the backend over its cap, so that a copy is used if there is one.
+    let (burst, before) = (one.client(), one.asked.len());
+    (one.worker.core).client_received(burst, &b"INCR {hot}other\r\n".repeat(16));
+    one.step();
+    one.read_one_key(1, 1);
+    assert_eq!(one.asked.len() - before, 16);
+}
+
+#[test]
+fn a_pipelines_first_reply_waits_for_the_rest_but_not_for_long() {
+    let (mut scene, layout) = (Scene::pinned(), fleet(0).layout);
+    let key_at = |backend| {
+        let mut keys = (0..).map(|number| format!("key:{number}"));
+        keys.find(|key| layout.home(hash_of(key.as_bytes())) == backend)
+    };
+    let pipeline = [0, 1].map(|backend| format!("GET {}\r\n", key_at(backend).unwrap()));
+    let (client, pipeline) = (scene.client(), pipeline.concat());
+    (scene.worker.core).client_received(client, pipeline.as_bytes());
+    scene.step();
+    assert_eq!(scene.take_output(client), 14);
+
+    scene.now = Duration::from_secs(1) / 2;
+    (scene.worker.core).client_received(client, pipeline.as_bytes());
+    scene.worker.run(scene.now);
+    let first = *scene.worker.links.keys().next().unwrap();
+    scene.answer(first);
+    assert_eq!(scene.worker.core.effects().clients_to_write, []);
+    let deadline = scene.worker.core.deadline().unwrap();
+    assert_eq!(deadline - scene.now, Duration::from_millis(2));
+    scene.worker.core.run(deadline);
+    assert_eq!(scene.worker.core.effects().clients_to_write, [client]);
+}
+
+#[test]
+fn large_and_small_requests_reach_the_link_whole_and_in_order_however_they_are_read() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..20 {
+        let mut scene = Scene::pinned();
+        let client = scene.client();
+        let set = |number: u8| {
+            let length = [10, 9_000, 40_000, 300_000][rng.usize(..4)];
+            vec![b"SET".to_vec(), b"k".to_vec(), vec![number; length]]
+        };
+        let requests: Vec<_> = (0..10).map(set).collect();
+        let bytes = requests.iter().map(|it| command(&[&it[0], &it[1], &it[2]]));
+        let bytes = bytes.collect::<Vec<_>>().concat();
+        let mut left = &bytes[..];
+        while !left.is_empty() {
+            let read = (left.split_off(..rng.usize(1..=left.len().min(64 << 10)))).unwrap();
+            let core = &mut scene.worker.core;
+            match core.client_room(client) {
+                Some((input, _)) => {
+                    input.extend_from_slice(read);
+                    core.client_appended(client);
+                }
+                None => core.client_filled(client, &mut read.to_vec()),
+            }
+            scene.worker.run(scene.now);
+            match scene.worker.links.keys().next() {
+                Some(&link) if rng.bool() => scene.worker.write_link(link, rng.usize(..100_000)),
+                _ if rng.u8(..8) == 0 => scene.step(),
+                _ => {}
+            }
+        }
+        (0..4).for_each(|_| scene.step());
+        assert!(scene.asked == requests);
+    }
+}
