@@ -75,6 +75,7 @@ impl Subscription {
 
     fn unsubscribe(&mut self) {
         let slot = std::mem::replace(&mut self.slot, NO_SLOT);
+        self.worker.needs_upkeep.notify_one();
         if slot != NO_SLOT {
             self.worker
                 .subscribers

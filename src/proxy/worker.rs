@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use socket2::Socket;
 use tokio::runtime::{Handle, LocalRuntime};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +51,8 @@ pub struct WorkerState {
     pub subscribers: RefCell<Subscribers>,
     pub routers: Routers,
     pub orders: Orders,
+    /// Upkeep waits for this, since a timer that is always set costs each wait for events a little.
+    pub needs_upkeep: Rc<Notify>,
 }
 
 /// The most descriptors of each kind that one worker keeps.
@@ -104,6 +106,7 @@ impl WorkerState {
     fn handle(self: &Rc<Self>, message: Message) {
         match message {
             Message::Client(record, socket) => {
+                self.needs_upkeep.notify_one();
                 spawn_local(connection::serve(Rc::clone(self), record, socket));
             }
             Message::Review => {
@@ -128,6 +131,7 @@ impl WorkerState {
 
     async fn upkeep(self: Rc<Self>) {
         loop {
+            self.needs_upkeep.notified().await;
             tokio::time::sleep(UPKEEP_INTERVAL).await;
             self.scratch.borrow_mut().upkeep();
             self.spares.clear();
@@ -160,9 +164,11 @@ impl Workers {
             };
             let (inbox, messages) = mpsc::unbounded_channel();
             let pipes = Arc::<PipeCounts>::default();
+            let scratch = Scratch::new(path, limits.pipes, Arc::clone(&pipes));
             let state = Rc::new(WorkerState {
                 index,
-                scratch: RefCell::new(Scratch::new(path, limits.pipes, Arc::clone(&pipes))),
+                needs_upkeep: Rc::clone(&scratch.needs_upkeep),
+                scratch: RefCell::new(scratch),
                 spares: Spares::new(limits.spares),
                 subscribers: RefCell::default(),
                 routers: Routers::new(index, usage),

@@ -14,8 +14,6 @@ use crate::net::{Endpoint, end_turn};
 const STREAM_BYTES: usize = 32 << 10;
 /// How many small reads in a row end a stream. A large reply's tail is often one.
 const STREAM_CREDIT: u8 = 3;
-/// How much one flow moves before the worker's other connections get their turn.
-const TURN_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Source {
@@ -84,6 +82,10 @@ impl Flow {
         self.source
     }
 
+    pub fn is_stream(&self) -> bool {
+        self.stream_credit > 0
+    }
+
     pub fn is_reading(&self) -> bool {
         self.source == Source::Open && self.backlog.is_none()
     }
@@ -105,7 +107,8 @@ impl Flow {
             if self.source != Source::Open {
                 return Poll::Ready(Ok(()));
             }
-            if turn_bytes >= TURN_BYTES {
+            if turn_bytes >= scratch.turn_bytes() {
+                scratch.end_turn();
                 return pause(cx);
             }
             let spliced = match scratch.splices(self.stream_credit > 0) {
@@ -192,7 +195,7 @@ impl Flow {
             let most_bytes = if scratch.is_out_of_pipes() {
                 BUFFER_BYTES
             } else {
-                TURN_BYTES
+                scratch.turn_bytes()
             };
             // The pipe is empty, so "would block" is about the socket. A short splice says nothing:
             // tiny segments use up a pipe's slots long before its bytes.

@@ -91,6 +91,7 @@ impl Relay {
         may_send: &dyn Fn() -> bool,
         moved: &mut Moved,
     ) -> Poll<Closed> {
+        let replied_bytes = moved[Direction::ToClient];
         loop {
             let failed_before = self.failed;
             let step = DIRECTIONS
@@ -106,6 +107,10 @@ impl Relay {
             if self.failed == failed_before {
                 break;
             }
+        }
+        // A request says nothing yet of its reply's size.
+        if moved[Direction::ToClient] > replied_bytes && !self.flows.values().any(Flow::is_stream) {
+            scratch.note_small_message();
         }
         match self.failed {
             Some(failed) if self.is_delivered(failed) => Poll::Ready(blame(failed)),

@@ -1,7 +1,10 @@
 //! The buffer and pipes that a worker's connections share, so that an idle one holds neither.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use tokio::sync::Notify;
 
 use super::pipe::Pipe;
 use crate::config::RelayPath;
@@ -10,6 +13,13 @@ use crate::telemetry::process::COUNTERS;
 
 /// Also the most that a connection holds for a slow receiver when it has no pipe.
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
+
+/// How much one flow moves before the worker's other connections get their turn.
+const TURN_BYTES: usize = 256 << 10;
+/// The same for the first few turns after a small message, since more are likely to be waiting. Such turns
+/// cost a stream more CPU, so a worker that has only streams takes none.
+const SHORT_TURN_BYTES: usize = 64 << 10;
+const SHORT_TURNS: u8 = 32;
 
 /// One worker's pipes, for the metrics.
 #[derive(Default)]
@@ -27,6 +37,9 @@ pub struct Scratch {
     /// Set when the system refuses a pipe, so that it is not asked again for every read.
     refused: bool,
     counts: Arc<PipeCounts>,
+    short_turns_left: u8,
+    /// Notified when [`upkeep`](Self::upkeep) has something to do.
+    pub needs_upkeep: Rc<Notify>,
 }
 
 impl Scratch {
@@ -42,6 +55,8 @@ impl Scratch {
             max_pipes,
             refused: false,
             counts,
+            short_turns_left: 0,
+            needs_upkeep: Rc::default(),
         };
         scratch.upkeep();
         scratch
@@ -51,7 +66,22 @@ impl Scratch {
         &mut self.buffer
     }
 
-    /// Goes back to one idle pipe. Call it about once a second.
+    pub(super) fn note_small_message(&mut self) {
+        self.short_turns_left = SHORT_TURNS;
+    }
+
+    pub(super) fn turn_bytes(&self) -> usize {
+        match self.short_turns_left {
+            0 => TURN_BYTES,
+            _ => SHORT_TURN_BYTES,
+        }
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.short_turns_left = self.short_turns_left.saturating_sub(1);
+    }
+
+    /// Goes back to one idle pipe, and lets a refused one be asked for again.
     pub fn upkeep(&mut self) {
         self.idle_pipes.truncate(1);
         if !std::mem::take(&mut self.refused) && self.splices(true) {
@@ -80,6 +110,7 @@ impl Scratch {
         }
         let opened = Pipe::open(&self.counts).inspect_err(|error| {
             self.refused = true;
+            self.needs_upkeep.notify_one();
             COUNTERS.local_errors.add(Operation::Pipe, 1);
             tracing::debug!(%error, "the system refused a pipe; copying instead");
         });
@@ -90,6 +121,9 @@ impl Scratch {
     pub(super) fn put_pipe(&mut self, pipe: Pipe) {
         if pipe.is_empty() {
             self.idle_pipes.push(pipe);
+        }
+        if self.idle_pipes.len() > 1 {
+            self.needs_upkeep.notify_one();
         }
     }
 }

@@ -76,3 +76,18 @@ async fn bytes_that_may_not_be_sent_wait_for_a_later_poll() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_stream_takes_short_turns_after_another_connections_small_reply() {
+    let mut scratch = Scratch::new(RelayPath::Copy, 0, Arc::default());
+    for (reply_bytes, first_turn) in [(QUEUED_BYTES, 256 << 10), (5, 5), (QUEUED_BYTES, 64 << 10)] {
+        let ((client, _receiver), (backend, mut sender)) = (connection(), connection());
+        sender.write_all(&vec![0; reply_bytes]).unwrap();
+        poll_fn(|cx| backend.poll_readable(cx).map(drop)).await;
+        let (mut relay, mut moved) = (Relay::new(client, backend, &[]), Moved::default());
+        let cx = &mut Context::from_waker(Waker::noop());
+        let polled = relay.poll(cx, &mut scratch, &|| true, &mut moved);
+        assert!(polled.is_pending());
+        assert_eq!(moved[Direction::ToClient], first_turn);
+    }
+}
