@@ -11,8 +11,22 @@ pub struct ByteQueue {
 
 impl ByteQueue {
     /// For appending. What has been taken may still be at its front.
+    #[inline]
     pub fn back(&mut self) -> &mut Vec<u8> {
+        // Moving the rest down only when it is the smaller part keeps the cost linear.
+        if self.taken > self.len() {
+            self.bytes.drain(..std::mem::take(&mut self.taken));
+        }
         &mut self.bytes
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Moves its bytes to a buffer of their own size, and gives up the one that they were in.
+    pub fn shrink(&mut self) -> Vec<u8> {
+        std::mem::replace(self, self.to_vec().into()).bytes
     }
 
     /// Drops all but these bytes, and moves none.
@@ -23,9 +37,8 @@ impl ByteQueue {
 
     pub fn take(&mut self, length: usize) {
         self.taken = (self.taken + length).min(self.bytes.len());
-        // Moving the rest down only when it is the smaller part keeps the cost linear.
-        if self.taken >= self.len() {
-            self.bytes.drain(..self.taken);
+        if self.is_empty() {
+            self.bytes.clear();
             self.taken = 0;
         }
     }

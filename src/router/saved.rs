@@ -91,8 +91,10 @@ impl Parted {
                 None,
             ))
         };
-        let (session, mut input) = (Session::restore(saved.session)?, ByteQueue::default());
-        *input.back() = saved.input;
+        let (session, input) = (
+            Session::restore(saved.session)?,
+            ByteQueue::from(saved.input),
+        );
         let state = Detached {
             identity: saved.identity,
             input,

@@ -9,6 +9,8 @@ pub const LARGE_BYTES: usize = 32 << 10;
 /// The most that one read adds to a large value.
 pub const APPENDED_BYTES: usize = 256 << 10;
 const MAX_BUFFER_BYTES: usize = 2 << 20;
+/// A larger buffer may be this many times what it holds, which is all that the budget counts.
+const MOST_SPARE: usize = 4;
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 /// A request of this size stays in the buffer that it was read into, and a reply in the one that it was
 /// copied into. Lent buffers lie a page or more apart, so thousands of smaller ones would compete for a few
@@ -55,6 +57,8 @@ pub struct Buffers {
     small: Spares<Vec<u8>>,
     large: Spares<Vec<u8>>,
     total_bytes: usize,
+    /// At most one, above [`MAX_BUFFER_BYTES`]. Fresh pages would cost more than all the rest of a huge reply.
+    huge: Spares<Vec<u8>>,
     pub queues: Spares<Box<Queue>>,
 }
 
@@ -63,6 +67,7 @@ impl Buffers {
     pub fn trim(&mut self) {
         self.small.trim();
         self.large.trim();
+        self.huge.trim();
         self.queues.trim();
         let buffers = self.small.items.iter().chain(&self.large.items);
         self.total_bytes = buffers.map(Vec::capacity).sum();
@@ -96,11 +101,33 @@ impl Buffers {
     #[inline]
     pub fn give(&mut self, mut buffer: Vec<u8>) {
         let capacity = buffer.capacity();
-        if (1..=MAX_BUFFER_BYTES).contains(&capacity) && self.total_bytes < MAX_TOTAL_BYTES {
-            buffer.clear();
+        buffer.clear();
+        if capacity > MAX_BUFFER_BYTES {
+            if self.huge_bytes() < capacity {
+                self.huge.take();
+                self.huge.give(buffer);
+            }
+        } else if capacity > 0 && self.total_bytes < MAX_TOTAL_BYTES {
             self.total_bytes += capacity;
             self.of_size(capacity).give(buffer);
         }
+    }
+
+    fn huge_bytes(&self) -> usize {
+        self.huge.items.first().map_or(0, Vec::capacity)
+    }
+
+    /// Makes room for `more` bytes that are sure to come.
+    pub fn reserve(&mut self, buffer: &mut Vec<u8>, more: usize) {
+        let needed = buffer.len() + more;
+        if buffer.capacity() < needed
+            && (needed..=MOST_SPARE * needed).contains(&self.huge_bytes())
+            && let Some(mut huge) = self.huge.take()
+        {
+            huge.extend_from_slice(buffer);
+            *buffer = huge;
+        }
+        buffer.reserve(more);
     }
 
     /// The back of `queue`, in a lent buffer if it has none.
@@ -119,13 +146,13 @@ impl Buffers {
     }
 
     /// Takes bytes off `queue`, and its buffer back if they were the last. A few bytes that stay are
-    /// moved out of a large buffer, which the budget would not see.
+    /// moved out of a large buffer.
     pub fn take_from(&mut self, queue: &mut ByteQueue, length: usize) {
         queue.take(length);
         if queue.is_empty() {
             self.give(std::mem::take(queue.back()));
-        } else if queue.back().capacity() > MAX_BUFFER_BYTES.max(4 * queue.len()) {
-            queue.back().shrink_to_fit();
+        } else if queue.capacity() > MAX_BUFFER_BYTES.max(MOST_SPARE * queue.len()) {
+            self.give(queue.shrink());
         }
     }
 }

@@ -87,7 +87,7 @@ impl Core {
             Some(link.conversation.value_bytes_left()).filter(|&left| left >= LARGE_BYTES)?;
         self.allows_reply(id, left)?.ok()?;
         let reply = &mut self.links.get(id)?.reply;
-        reply.reserve(left + TAIL_BYTES);
+        self.common.buffers.reserve(reply, left + TAIL_BYTES);
         Some((reply, left.min(APPENDED_BYTES)))
     }
 
