@@ -65,11 +65,19 @@ pub fn isolated<T: Send>(cores: Cores, work: impl FnOnce() -> Result<T> + Send) 
         unsafe { unshare_unsafe(UnshareFlags::NEWNET) }
             .context("cannot make a network namespace: run as root, or allow user namespaces")?;
         pin(&[cores.load])?;
-        let status = Command::new("ip")
-            .args(["link", "set", "lo", "up"])
-            .status()
-            .context("cannot run `ip`: install iproute2")?;
-        ensure!(status.success(), "cannot bring loopback up");
+        // Linux's default. A host that has chosen BBR would add its pacing timers to every figure.
+        let route = |to| format!("route change local {to} dev lo table local congctl cubic");
+        for command in [
+            "link set lo up".into(),
+            route("127.0.0.0/8"),
+            route("127.0.0.1"),
+        ] {
+            let status = Command::new("ip")
+                .args(command.split(' '))
+                .status()
+                .context("cannot run `ip`: install iproute2")?;
+            ensure!(status.success(), "`ip {command}` failed");
+        }
         work()
     };
     thread::scope(|scope| joined(scope.spawn(enter_and_work)))
@@ -174,12 +182,10 @@ pub fn field<'a>(text: &'a str, name: &str) -> Result<&'a str> {
 /// One sentence on the hardware and the kernel.
 pub fn describe_machine() -> Result<String> {
     let processors = fs::read_to_string("/proc/cpuinfo")?;
-    let setting = |name| fs::read_to_string(format!("/proc/sys/{name}"));
     Ok(format!(
-        "{}, {} cores, Linux {}, {} congestion control",
+        "{}, {} cores, Linux {}",
         field(&processors, "model name").unwrap_or(std::env::consts::ARCH),
         thread::available_parallelism()?,
-        setting("kernel/osrelease")?.trim(),
-        setting("net/ipv4/tcp_congestion_control")?.trim(),
+        fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
     ))
 }
