@@ -75,9 +75,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let name = pool_name(&args.config, &config, args.pool.as_deref())?;
     let pool = Target {
         ranking: whole_pool(&args.config, &config, name)?.ranking,
-        by_request: config.pools[name]
-            .routing
-            .is_some_and(|routing| routing.by_request),
+        by_request: config.pools[name].is_by_request(),
     };
     let format = KeyFormat {
         hex: args.hex,

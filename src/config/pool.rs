@@ -37,6 +37,13 @@ pub struct Pool {
     pub required_for_ready: bool,
 }
 
+impl Pool {
+    /// Whether its listeners have `key = "request"`.
+    pub fn is_by_request(&self) -> bool {
+        self.routing.is_some_and(|routing| routing.by_request)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeouts {
     pub connect: Duration,

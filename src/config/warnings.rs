@@ -102,21 +102,21 @@ impl Findings {
 
     fn in_pool(&mut self, pool: &Pool, options: &Options, config: &Config) {
         let pace = ["rebalance_quiet", "rebalance_per_second"];
-        let by_request = pool.routing.is_some_and(|routing| routing.by_request);
+        let by_request = pool.is_by_request();
         if pool.rules.mode == Mode::Pinned || by_request {
+            let pinned = "in a pinned pool, where only a key's home serves it";
             let context = match by_request {
                 true => "with key = \"request\", which places no connections",
-                false => "in a pinned pool, where only a key's home serves it",
+                false => pinned,
             };
             if pool.rules.mode == Mode::Pinned {
-                self.unused(
-                    options,
-                    &["epsilon"],
-                    "in a pinned pool, where only a key's home serves it",
-                );
+                self.unused(options, &["epsilon"], pinned);
             }
-            self.unused(options, &["min_share", "overflow", "jitter"], context);
-            self.unused(options, &["failover_timeout"], context);
+            self.unused(
+                options,
+                &["min_share", "overflow", "jitter", "failover_timeout"],
+                context,
+            );
             self.unused(options, &pace, context);
             // Turning these off asks for what a pinned pool does anyway.
             if !pool.slow_start.is_zero() {

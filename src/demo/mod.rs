@@ -25,7 +25,7 @@ use requests::{Reads, Scene};
 use screen::Screen;
 use traffic::{ORDINARY_KEYS, Tally, Traffic, VIRAL_PERCENT};
 
-/// In order of name, as the ranking keeps them. The viral key lives on the first and smallest.
+/// The viral key lives on the first, which is the smallest.
 const CACHES: [(&str, f64); 4] = [
     ("cache-a", 1.0),
     ("cache-b", 2.0),

@@ -89,7 +89,7 @@ pub async fn dial(
     .await
 }
 
-/// [`dial`] off the workers, where there are no spare sockets.
+/// [`dial`] with a new socket, never a spare one.
 pub async fn dial_fresh(
     addresses: &[Arc<SockAddr>],
     first_bytes: &[u8],

@@ -155,11 +155,15 @@ impl Fleet {
 
     pub fn identify_if_new(&mut self, index: usize) {
         if self.backends[index].id == UNIDENTIFIED {
-            self.last_id += 1;
-            let id = BackendId(NonZeroU64::MIN.saturating_add(self.last_id));
+            let id = self.next_id();
             self.backends[index].id = id;
             self.positions.insert(id, index);
         }
+    }
+
+    fn next_id(&mut self) -> BackendId {
+        self.last_id += 1;
+        BackendId(NonZeroU64::MIN.saturating_add(self.last_id))
     }
 
     /// Remembers the count of a backend that has left the ranking, in case it returns. It is marked as
@@ -177,9 +181,8 @@ impl Fleet {
         if let Some(removed) = self.removed_names.iter().position(|known| known == name) {
             return self.members + removed;
         }
-        self.last_id += 1;
         let backend = BackendLoad {
-            id: BackendId(NonZeroU64::MIN.saturating_add(self.last_id)),
+            id: self.next_id(),
             active: 0,
             condition: Condition::default(),
             full_weight: 0.0,

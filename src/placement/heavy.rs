@@ -18,7 +18,7 @@ struct Counter {
 #[derive(Debug)]
 pub(super) struct HeavyKeys {
     sets: Box<[[Counter; WAYS]]>,
-    /// Stands in for chance, so that equal traffic gives equal results.
+    /// A fixed sequence in place of random numbers, so that equal traffic gives equal results.
     turn: u32,
 }
 

@@ -1,6 +1,6 @@
 //! A pool's admission settings.
 
-/// What a pool gives up: one copy of each key, or never refusing.
+/// Whether a key may be served away from its home.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// Loads are bounded, and a key overflows or fails over to other backends.

@@ -6,7 +6,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::counts::BATCH;
 use super::health::{Health, Ramp};
-use super::probe::Habits;
+use super::probe::CloseBehavior;
 use super::view::Homes;
 use super::{Pool, View};
 use crate::config;
@@ -22,7 +22,7 @@ pub struct Control {
 pub struct BackendState {
     pub health: Health,
     pub ramp: Option<Ramp>,
-    pub habits: Habits,
+    pub habits: CloseBehavior,
     pub probe: Option<AbortOnDropHandle<()>>,
 }
 

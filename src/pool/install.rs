@@ -10,7 +10,7 @@ use super::change::Change;
 use super::control::{BackendState, Control};
 use super::counts::BATCH;
 use super::health::{Health, Ramp};
-use super::probe::Habits;
+use super::probe::CloseBehavior;
 use super::view::{Homes, Members};
 use super::{LiveBackend, Pool, View, probe, random_source};
 use crate::config;
@@ -65,11 +65,11 @@ impl Pool {
             let mut state = kept.unwrap_or(BackendState {
                 health: Health::UP,
                 ramp: None,
-                habits: Habits::default(),
+                habits: CloseBehavior::default(),
                 probe: None,
             });
             if before.is_some_and(|before| *before.addresses != list.addresses[live.len()]) {
-                state.habits = Habits::default();
+                state.habits = CloseBehavior::default();
             }
             let undrained = before.is_some_and(|before| before.draining && !backend.drain);
             let warm_part = if undrained { 0.0 } else { warm_part };

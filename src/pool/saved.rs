@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::failover::SavedJournal;
 use super::health::{Health, Ramp};
-use super::probe::Habits;
+use super::probe::CloseBehavior;
 use super::view::Homes;
 use super::{Pool, View};
 
@@ -22,7 +22,7 @@ struct SavedBackend {
     name: String,
     health: Health,
     has_answered: bool,
-    habits: Habits,
+    habits: CloseBehavior,
     /// The level at which its slow start began, and how long ago.
     ramp: Option<(f64, Duration)>,
 }

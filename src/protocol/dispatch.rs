@@ -67,8 +67,8 @@ pub enum Scope {
     RoutingKey,
 }
 
-/// One client's way to the backends. The client gets a reply for each `reply`, `send` and
-/// `send_alone`, in the order of the calls.
+/// One client's way to the backends. The client gets a reply for each `reply`, `send`, `send_read`,
+/// `send_unconfirmed` and `send_alone`, in the order of the calls.
 pub trait Dispatcher {
     fn layout(&self) -> &Rc<Layout>;
     fn splits_transactions(&self) -> bool;
@@ -91,9 +91,7 @@ pub trait Dispatcher {
     fn send(&mut self, backend: usize, request: Request<'_>, join: Join);
     /// Like `send`, for a write whose client would not hear of a failure. If it fails, the value that it
     /// was to replace must not be served again.
-    fn send_unconfirmed(&mut self, backend: usize, _key: &[u8], request: Request<'_>, join: Join) {
-        self.send(backend, request, join);
-    }
+    fn send_unconfirmed(&mut self, backend: usize, key: &[u8], request: Request<'_>, join: Join);
     /// The client must be quiet, and sends nothing more until the reply has come.
     fn send_alone(&mut self, backend: usize, request: Request<'_>, why: Alone);
     /// Makes one reply of those to the last `parts` requests.
@@ -126,7 +124,7 @@ pub trait Dispatcher {
     /// Says that what is sent next may change every key.
     fn will_flush(&mut self);
     /// Like `send`, and counts hits and misses. With `shared`, the request reads only that key, has no
-    /// side effect and no chance in it, so that another client's identical read can answer it.
+    /// side effect and no random result, so that another client's identical read can answer it.
     fn send_read(
         &mut self,
         backend: usize,

@@ -41,7 +41,8 @@ pub enum Opening {
     Identified(Greeting),
 }
 
-/// A client's socket and how far it has got. A new client is only the first, so that its task is small.
+/// A client's socket and how far it has got. A new client is passed as a bare socket, which keeps its task
+/// small.
 pub trait Arrival {
     fn into_parts(self) -> (Socket, Opening);
 }

@@ -31,6 +31,7 @@ impl Proxy {
             || (last && self.wait_until_frozen(Order::FreezeNow, patience).await);
         self.give_order(Order::Serve);
         if is_complete {
+            self.give_up_unconfirmed_writes().await;
             return self.frozen.lock().take();
         }
         let frozen = self.frozen.lock().replace(Vec::new());
@@ -71,6 +72,15 @@ impl Proxy {
     pub async fn close_connections(&self) {
         self.give_order(Order::Close);
         wait_until(CLOSE_TIMEOUT, || self.limiter.counts().open == 0).await;
+        self.give_up_unconfirmed_writes().await;
+    }
+
+    /// Links do not outlive the process, so the writes that are stuck on them have to be in the pools'
+    /// journals before those are saved or emptied.
+    async fn give_up_unconfirmed_writes(&self) {
+        let token = Arc::new(());
+        (self.workers.iter()).for_each(|worker| worker.give_up_unconfirmed_writes(&token));
+        wait_until(CLOSE_TIMEOUT, || Arc::strong_count(&token) == 1).await;
     }
 
     fn give_order(&self, order: Order) {

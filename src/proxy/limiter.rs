@@ -97,7 +97,8 @@ impl ConnectionLimiter {
         }
     }
 
-    /// The same at once, for a client that this process has already and cannot leave in a queue.
+    /// Counts a connection without waiting for room, for a client that has been accepted and cannot go back
+    /// to the queue.
     pub(super) fn enter_regardless(&self) {
         let counts = &mut self.state.lock().counts;
         counts.open += 1;

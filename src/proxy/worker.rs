@@ -51,7 +51,7 @@ pub struct WorkerState {
     pub subscribers: RefCell<Subscribers>,
     pub routers: Routers,
     pub orders: Orders,
-    /// Upkeep waits for this, since a timer that is always set costs each wait for events a little.
+    /// Starts the upkeep timer. A timer that was always set would add a little to every wait for events.
     pub needs_upkeep: Rc<Notify>,
 }
 
@@ -66,6 +66,8 @@ enum Message {
     Client(ConnectionRecord, Socket),
     Review,
     Drain,
+    /// The token is dropped once that is done.
+    GiveUpUnconfirmedWrites(Arc<()>),
     Order(Order),
     Thaw(Box<Frozen>, Thaw),
 }
@@ -83,6 +85,10 @@ impl Worker {
 
     pub(super) fn drain(&self) {
         self.deliver(Message::Drain);
+    }
+
+    pub(super) fn give_up_unconfirmed_writes(&self, token: &Arc<()>) {
+        self.deliver(Message::GiveUpUnconfirmedWrites(Arc::clone(token)));
     }
 
     pub(super) fn order(&self, order: Order) {
@@ -113,6 +119,7 @@ impl WorkerState {
                 spawn_local(wake_in_batches(self.subscribers.borrow_mut().outdated()));
             }
             Message::Drain => self.routers.drain(),
+            Message::GiveUpUnconfirmedWrites(_token) => self.routers.give_up_unconfirmed_writes(),
             Message::Order(order) => {
                 self.orders.set(order);
                 self.subscribers.borrow().wake_all();

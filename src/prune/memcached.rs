@@ -80,13 +80,13 @@ impl Memcached {
             // need too, for as long as the listing is not read.
             let (mut deletes, mut is_complete) = (Vec::new(), true);
             self.list(|key, cas| {
-                let is_doomed = match is_first_listing {
+                let should_delete = match is_first_listing {
                     true => sweep.judge(key),
                     false => sweep.is_stray(key),
                 };
-                if is_doomed && deletes.len() < MAX_HELD_BYTES {
+                if should_delete && deletes.len() < MAX_HELD_BYTES {
                     write_delete(&mut deletes, key, cas);
-                } else if is_doomed {
+                } else if should_delete {
                     is_complete = false;
                 }
             })?;

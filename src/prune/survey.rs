@@ -52,7 +52,7 @@ struct Backend<'a> {
 }
 
 /// One address of a backend, and who answered there.
-struct Sighting<'a> {
+struct IdentifiedAddress<'a> {
     backend: &'a Backend<'a>,
     address: &'a Address,
     identity: Identity,
@@ -99,7 +99,7 @@ pub fn targets(
         let (seen_before, mut failure) = (sightings.len(), CacheError::Unresolved);
         for (address, answer) in backend.addresses.iter().zip(answers) {
             match answer {
-                Ok(identity) => sightings.push(Sighting {
+                Ok(identity) => sightings.push(IdentifiedAddress {
                     backend,
                     address,
                     identity,
@@ -206,10 +206,10 @@ fn refuse_unidentified(backend: &Backend, error: CacheError, own: Access) -> Res
 
 /// Groups the sightings by server, keeping their order.
 fn servers<'a>(
-    sightings: &'a [Sighting<'a>],
+    sightings: &'a [IdentifiedAddress<'a>],
     protocol: Protocol,
-) -> Result<Vec<Vec<&'a Sighting<'a>>>, Refusal> {
-    let mut servers: Vec<Vec<&Sighting>> = Vec::new();
+) -> Result<Vec<Vec<&'a IdentifiedAddress<'a>>>, Refusal> {
+    let mut servers: Vec<Vec<&IdentifiedAddress>> = Vec::new();
     let mut by_mark = AHashMap::<&str, Vec<usize>>::new();
     for seen in sightings {
         let marks = seen.identity.marks.iter();

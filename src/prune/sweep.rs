@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use super::memcached::Memcached;
 use super::redis::Redis;
 use super::{Access, CacheError, Guard, Target};
-use crate::placement::KeyHash;
-use crate::protocol::{Protocol, routing_key};
+use crate::protocol::{Protocol, hash_of};
 
 /// The most keys that are asked for, or deleted, at once.
 const MAX_BATCH_KEYS: u32 = 500;
@@ -42,7 +41,7 @@ impl Sweep<'_> {
 
     pub(super) fn is_stray(&self, key: &[u8]) -> bool {
         let ranking = &self.guard.pool().ranking;
-        let home = ranking.home(KeyHash::of(routing_key(key)));
+        let home = ranking.home(hash_of(key));
         self.target.home.is_none() || home != self.target.home
     }
 
@@ -51,9 +50,9 @@ impl Sweep<'_> {
         let is_stray = self.is_stray(key);
         self.counts.keys += 1;
         self.counts.strays += u64::from(is_stray);
-        let is_doomed = is_stray && self.deletes;
-        (self.progress)(u64::from(!is_doomed));
-        is_doomed
+        let should_delete = is_stray && self.deletes;
+        (self.progress)(u64::from(!should_delete));
+        should_delete
     }
 
     /// Counts a batch of strays, of which some had expired or been evicted by the time of the delete.

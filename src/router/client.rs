@@ -177,7 +177,8 @@ impl RoutedClient {
                 false => core.client_filled(id, &mut state.buffer),
             }
             turn_bytes += length;
-            // It goes on while it is in the CPU's cache, and not after every other client has been read.
+            // A large request is sent on now, while it is in the CPU's cache, instead of after the other
+            // clients' reads.
             if is_appended || length >= LARGE_BYTES {
                 self.router.pass(state);
             }

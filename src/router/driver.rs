@@ -78,6 +78,14 @@ impl Routers {
         }
     }
 
+    pub fn give_up_unconfirmed_writes(&self) {
+        for router in self.by_pool.borrow().values().filter_map(Weak::upgrade) {
+            let mut state = router.state.borrow_mut();
+            state.core.give_up_unconfirmed_writes();
+            state.wake_if_needed();
+        }
+    }
+
     pub(super) fn get(&self, pool: &Arc<Pool>, protocol: Protocol) -> Rc<Router> {
         let (mut routers, key) = (self.by_pool.borrow_mut(), (Arc::as_ptr(pool), protocol));
         if let Some(router) = routers.get(&key).and_then(Weak::upgrade) {
@@ -191,10 +199,8 @@ impl Router {
 
     /// Sends every request and reply that is ready. Returns `false` if the pool is paused.
     pub fn pass(self: &Rc<Self>, state: &mut State) -> bool {
-        let (has_run, mut effects) = (
-            self.send_requests(state),
-            std::mem::take(&mut state.effects),
-        );
+        let has_run = self.send_requests(state);
+        let mut effects = std::mem::take(&mut state.effects);
         self.carry_out(state, &mut effects);
         state.effects = effects;
         has_run

@@ -91,20 +91,19 @@ impl Parted {
                 None,
             ))
         };
-        let (session, input) = (
-            Session::restore(saved.session)?,
-            ByteQueue::from(saved.input),
-        );
+        let session = Session::restore(saved.session)?;
+        let protocol = session.protocol();
         let state = Detached {
+            session,
             identity: saved.identity,
-            input,
+            input: ByteQueue::from(saved.input),
             output: saved.output,
             is_closing: saved.is_closing,
-            ..Detached::new(session.protocol())
+            ..Detached::new(protocol)
         };
         Some(Self {
             endpoint,
-            state: Detached { session, ..state },
+            state,
             links: saved
                 .links
                 .into_iter()

@@ -78,7 +78,7 @@ impl Seen {
 
         let hasher = RandomState::with_seeds(1, 2, 3, 4);
         let (timeouts, routing) = (view.settings.timeouts, view.settings.routing);
-        let by_request = routing.is_some_and(|routing| routing.by_request);
+        let by_request = view.settings.is_by_request();
         let servers = view.backends().map(|backend| {
             // It may have values that were replaced elsewhere, and its keys have nowhere else to go.
             let is_withheld = !can_skip && plan.covered.get(backend.index) == Some(&true);
@@ -102,7 +102,8 @@ impl Seen {
             .map(|server| (&server.name, server.place))
             .collect();
         let id = hasher.hash_one((Arc::as_ptr(pool), view.generation, plan.epoch, places));
-        let [(pool, names), losing] = [(); 2].map(|()| (Arc::clone(pool), Arc::clone(&view)));
+        let (remember_pool, remember_view) = (Arc::clone(pool), Arc::clone(&view));
+        let (lost_pool, lost_view) = (Arc::clone(pool), Arc::clone(&view));
         let fleet = Fleet {
             id,
             layout: Rc::clone(&layout),
@@ -120,12 +121,16 @@ impl Seen {
             },
             token: plan.token,
             remember: Box::new(move |identity, key, stand_in, passed_over| {
-                let name = |index: &usize| &names.backend(*index).live.name;
-                pool.failover
-                    .remember(identity, key, name(&stand_in), passed_over.iter().map(name))
+                let name = |index: &usize| &remember_view.backend(*index).live.name;
+                remember_pool.failover.remember(
+                    identity,
+                    key,
+                    name(&stand_in),
+                    passed_over.iter().map(name),
+                )
             }),
             note_lost_write: Box::new(move |key, backend, cause| {
-                losing.0.note_lost_write(&losing.1, backend, key, cause);
+                lost_pool.note_lost_write(&lost_view, backend, key, cause);
             }),
         };
         let seen = Self {

@@ -22,7 +22,7 @@ pub enum TakeoverError {
     Call(#[from] CallError),
 }
 
-/// Nothing that the client has yet to be answered for is sent, so after a failure it can go elsewhere.
+/// None of the client's unanswered requests is sent here, so after a failure it can try another backend.
 pub async fn take_over(
     client: &mut Parted,
     addresses: &Addresses,

@@ -1,6 +1,6 @@
 //! The process's life: start, reload, upgrade, drain.
 //!
-//! All of it runs on the main thread, with probes and the admin port. Workers only relay.
+//! All of it runs on the main thread, with probes and the admin port. Workers only serve clients.
 
 mod apply;
 mod control;

@@ -53,7 +53,7 @@ series! {
     POOL_SPARED_READS: Counter "pool_spared_reads_total" "Keys that were read without a request of their own to a backend.";
     POOL_REFUSED_COMMANDS: Counter "pool_refused_commands_total" "Commands that the proxy would not route.";
     CONNECT_DURATION: Histogram "connect_duration_seconds" "Time that a successful connect took.";
-    CONNECTION_DURATION: Histogram "connection_duration_seconds" "Life of a relayed connection.";
+    CONNECTION_DURATION: Histogram "connection_duration_seconds" "Life of a client connection.";
 
     REJECTED: Counter "rejected_connections_total" "Clients that never reached a backend.";
     OPEN: Gauge "open_connections" "Client connections.";

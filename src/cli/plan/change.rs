@@ -41,8 +41,7 @@ impl<'a> Side<'a> {
     }
 
     pub fn by_request(&self) -> bool {
-        let routing = self.pool.as_ref().and_then(|pool| pool.routing);
-        routing.is_some_and(|routing| routing.by_request)
+        (self.pool.as_ref()).is_some_and(|pool| pool.is_by_request())
     }
 }
 

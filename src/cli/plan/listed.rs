@@ -15,7 +15,7 @@ use crate::placement::KeyHash;
 use crate::protocol::routing_key;
 
 #[derive(Serialize)]
-struct Fate<'a> {
+struct KeyChange<'a> {
     key: &'a str,
     /// `None` if the file has no such pool, or places the key by something that the list does not say.
     from: Option<&'a str>,
@@ -36,7 +36,7 @@ pub fn report<Out: Write>(change: &Change, args: &Args, out: &mut Out) -> anyhow
     let (mut keys, mut moved) = (0u64, 0u64);
     let mut answer = |key: Key, out: &mut Out| {
         let shown = key.shown(args.json);
-        let fate = Fate::new(&shown, &key.bytes, change, &effects);
+        let fate = KeyChange::new(&shown, &key.bytes, change, &effects);
         keys += 1;
         moved += u64::from(fate.moves);
         let line = match args.json {
@@ -73,7 +73,7 @@ pub fn report<Out: Write>(change: &Change, args: &Args, out: &mut Out) -> anyhow
     Ok(())
 }
 
-impl<'a> Fate<'a> {
+impl<'a> KeyChange<'a> {
     fn new(shown: &'a str, key: &[u8], change: &'a Change, effects: &[Effect]) -> Self {
         let by_request = change.before.by_request() || change.after.by_request();
         let placed_by = if by_request { routing_key(key) } else { key };

@@ -32,7 +32,7 @@ pub struct Args {
     /// How long made-up traffic lasts
     #[arg(long, value_name = "N", default_value_t = 10, conflicts_with = "trace", value_parser = value_parser!(u32).range(1..))]
     seconds: u32,
-    /// Workers in all replicas; each has its own copies
+    /// Workers in all replicas; each counts its own requests
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..=1024))]
     workers: u16,
     /// How long a copy is used [default: the pool's, or 100ms]

@@ -46,8 +46,8 @@ impl Deleter {
         }
     }
 
-    /// Returns how many keys their writers may neither delete nor set, and so hardly wrote. If a writer
-    /// can no longer log in, `other`'s login is tried.
+    /// Returns how many keys were left because their writer may neither delete nor set them, and so is
+    /// unlikely to have written them. If a writer can no longer log in, `other`'s login is tried.
     pub async fn delete(
         &mut self,
         keys: &[Arc<Written>],
@@ -87,8 +87,8 @@ impl Deleter {
         keys: &[&[u8]],
     ) -> Result<usize, DeleteError> {
         let protocol = self.protocol;
-        let (caller, mut left, mut scratch) =
-            (self.connection(identity).await?, keys.to_vec(), Vec::new());
+        let caller = self.connection(identity).await?;
+        let (mut left, mut scratch) = (keys.to_vec(), Vec::new());
         for is_retry in [false, true] {
             for key in &left {
                 caller.queue(match is_retry {
@@ -96,9 +96,8 @@ impl Deleter {
                     true => overwrite(key, &mut scratch),
                 });
             }
-            let (replies, is_denied) = (caller.exchange().await?, |reply: &[u8]| {
-                reply.starts_with(b"-NOPERM")
-            });
+            let replies = caller.exchange().await?;
+            let is_denied = |reply: &[u8]| reply.starts_with(b"-NOPERM");
             if !replies
                 .iter()
                 .all(|reply| is_removed(protocol, reply) || is_denied(reply))

@@ -99,9 +99,16 @@ impl Journal {
             return false;
         }
         for &name in out {
-            self.records.entry(Arc::clone(name)).or_default().is_covered = true;
+            self.withhold(name);
         }
         true
+    }
+
+    /// Covers a backend whatever the others hold, which is safe if none stands in. Returns whether it was
+    /// not covered before.
+    pub fn withhold(&mut self, backend: &Arc<str>) -> bool {
+        let record = self.records.entry(Arc::clone(backend)).or_default();
+        !std::mem::replace(&mut record.is_covered, true)
     }
 
     /// Puts `backend` back in service if nothing is left to delete from it, and returns whether it did.

@@ -113,21 +113,18 @@ impl Failover {
 impl View {
     /// Whether its requests fail over.
     pub fn fails_over_requests(&self) -> bool {
-        self.settings.rules.mode == Mode::Bounded
-            && self
-                .settings
-                .routing
-                .is_some_and(|routing| routing.by_request)
+        self.settings.rules.mode == Mode::Bounded && self.settings.is_by_request()
     }
 }
 
 impl Pool {
     /// Covers the backends that `view` shows to be out of service, if that is safe yet.
     pub fn failover_plan(self: &Arc<Self>, view: &View) -> Plan {
-        let failover = &self.failover;
+        // The epoch rises only after the cleaner has been started, so it has to be read first.
+        let (failover, epoch) = (&self.failover, self.failover.epoch());
         if !view.fails_over_requests() && !failover.has_cleaner.load(SeqCst) {
             return Plan {
-                epoch: failover.epoch(),
+                epoch,
                 ..Plan::default()
             };
         }
@@ -138,8 +135,8 @@ impl Pool {
             .filter(is_out)
             .map(|backend| &backend.live.name);
         if view.fails_over_requests() && journal.cover(&out.collect()) {
-            failover.epoch.fetch_add(1, SeqCst);
             self.start_cleaner();
+            failover.epoch.fetch_add(1, SeqCst);
         }
         let covered: Box<[bool]> = view
             .backends()
@@ -165,32 +162,34 @@ impl Pool {
         if !keeps_order || backend >= view.backends().len() {
             return;
         }
-        let (name, mut journal) = (
-            &view.backend(backend).live.name,
-            self.failover.journal.lock(),
-        );
+        let (backend, mut journal) = (view.backend(backend), self.failover.journal.lock());
         let written = Written {
             identity: Identity::default(),
             key: key.into(),
         };
-        journal.note_stale(Arc::new(written), name);
-        // A limit that one client has met is no reason to keep the backend from the others.
-        let is_away = matches!(
-            why,
-            Cause::HomeDown | Cause::HomeDraining | Cause::Unreachable | Cause::LinkLost
-        );
-        if is_away && journal.cover(&[name].into_iter().collect()) {
+        journal.note_stale(Arc::new(written), &backend.live.name);
+        self.start_cleaner();
+        // A backend that others are still using is not kept from them. Its key is deleted in a moment.
+        let is_away = match why {
+            Cause::HomeDown | Cause::NoBackend | Cause::Unreachable | Cause::LinkLost => true,
+            Cause::HomeDraining => view.settings.is_by_request(),
+            _ => false,
+        };
+        let is_new = match view.fails_over_requests() {
+            true => is_away && journal.cover(&[&backend.live.name].into_iter().collect()),
+            false => is_away && journal.withhold(&backend.live.name),
+        };
+        if is_new {
             self.failover.epoch.fetch_add(1, SeqCst);
         }
-        self.start_cleaner();
     }
 
     /// Takes over another process's journal. No request may have been served here yet.
     pub fn restore_failover(self: &Arc<Self>, saved: SavedJournal) {
         let mut journal = self.failover.journal.lock();
         *journal = Journal::restore(saved);
-        self.failover.epoch.fetch_add(1, SeqCst);
         self.start_cleaner();
+        self.failover.epoch.fetch_add(1, SeqCst);
     }
 
     /// Call it with the journal locked, which is also how the cleaner ends.

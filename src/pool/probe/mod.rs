@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 pub use pace::{PoolTurns, ProbePace};
-pub use tcp::Habits;
+pub use tcp::CloseBehavior;
 
 use super::health::Health;
 use super::{LiveBackend, Pool, random_source};
@@ -67,7 +67,7 @@ async fn probe_once(pool: &Pool, backend: &LiveBackend, prompted: bool) -> Optio
     let _slot = pool.context.probe_slots.acquire().await;
     let view = pool.view();
     let (settings, found) = (&view.settings, view.find(&backend.name)?);
-    let mut habits = Habits::default();
+    let mut habits = CloseBehavior::default();
     pool.update_state(&mut pool.control.lock(), &backend.name, |state| {
         habits = state.habits
     })?;

@@ -7,6 +7,7 @@ use super::tcp::read_more;
 use crate::config::{self, Probe};
 use crate::net::{Endpoint, dial_fresh};
 use crate::pool::view::BackendView;
+use crate::protocol::redis;
 use crate::telemetry::outcome::BackendError;
 
 const MAX_LINE_BYTES: usize = 256;
@@ -25,11 +26,17 @@ pub async fn ask(
     let login = rules.login.as_ref().map(|login| {
         let username = login.username.as_deref();
         let words = [Some("AUTH"), username, Some(login.password.expose())];
-        redis_command(&words.into_iter().flatten().collect::<Vec<_>>())
+        redis::command(
+            &words
+                .into_iter()
+                .flatten()
+                .map(str::as_bytes)
+                .collect::<Vec<_>>(),
+        )
     });
     let (question, signs_of_life) = match rules.probe {
-        Probe::Memcached => ("version\r\n".into(), MEMCACHED_ALIVE),
-        _ => (redis_command(&["PING"]), REDIS_ALIVE),
+        Probe::Memcached => (b"version\r\n".to_vec(), MEMCACHED_ALIVE),
+        _ => (redis::command(&[b"PING"]), REDIS_ALIVE),
     };
     // For a backend that is a proxy. With one key for ever, a pinned proxy would be down whenever
     // that key's home is, so each failure moves on to another.
@@ -37,10 +44,8 @@ pub async fn ask(
         "hrw-proxy-probe-{}",
         backend.live.errors.get(BackendError::Probe)
     );
-    let request = login.clone().unwrap_or_default() + &question;
-    let request = settings
-        .preamble
-        .before(request.as_bytes(), key.as_bytes(), None);
+    let request = [login.clone().unwrap_or_default(), question].concat();
+    let request = settings.preamble.before(&request, key.as_bytes(), None);
     // A new socket always has room for so few bytes.
     let endpoint = dial_fresh(backend.addresses, &request, rules.timeout)
         .await?
@@ -70,13 +75,6 @@ pub async fn ask(
     }
     endpoint.finish();
     Ok(())
-}
-
-fn redis_command(words: &[&str]) -> String {
-    let arguments = words
-        .iter()
-        .map(|word| format!("${}\r\n{word}\r\n", word.len()));
-    format!("*{}\r\n{}", words.len(), arguments.collect::<String>())
 }
 
 /// Reads `lines` lines, or as much as comes before a close, and returns the last of them.

@@ -25,7 +25,7 @@ const MAX_READ_BYTES: usize = 256;
 
 /// What probes have learned about the server at a backend's address.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Habits {
+pub struct CloseBehavior {
     /// It has answered a probe with a FIN or with bytes.
     answers: bool,
     /// It hung up on a probe, and has yet to let one stay open.
@@ -37,7 +37,7 @@ pub struct Habits {
 pub async fn ask(
     backend: BackendView<'_>,
     settings: &config::Pool,
-    habits: &mut Habits,
+    habits: &mut CloseBehavior,
     prompted: bool,
 ) -> Result<(), Failure> {
     let result = connect_and_close(backend, settings, habits, prompted).await;
@@ -46,7 +46,7 @@ pub async fn ask(
         Err(Failure::Dial(DialError::Failed(error)))
             if error.kind() == ErrorKind::ConnectionRefused =>
         {
-            *habits = Habits::default();
+            *habits = CloseBehavior::default();
         }
         Err(failure) => habits.hangs_up |= failure.is_hang_up(),
         Ok(()) => habits.hangs_up &= !backend.up,
@@ -57,7 +57,7 @@ pub async fn ask(
 async fn connect_and_close(
     backend: BackendView<'_>,
     settings: &config::Pool,
-    habits: &mut Habits,
+    habits: &mut CloseBehavior,
     prompted: bool,
 ) -> Result<(), Failure> {
     let (limit, mut preamble) = (settings.health.timeout, settings.preamble);
@@ -104,7 +104,7 @@ pub async fn read_more(endpoint: &Endpoint, said: &mut Vec<u8>) -> bool {
     length > 0
 }
 
-impl Habits {
+impl CloseBehavior {
     /// Whether the next probe will last as long as the server takes to answer, and no longer.
     pub fn times_the_server(self, prompted: bool) -> bool {
         self.answers && !self.hangs_up && !prompted

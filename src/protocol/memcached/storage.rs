@@ -13,6 +13,8 @@ use crate::protocol::bytes::put_number;
 use crate::protocol::{self, CacheKey, Dispatcher, Scope};
 
 const MAX_META_WORDS: usize = 19;
+/// The longest key whose base64 form a server takes.
+const MAX_ENCODED_KEY_BYTES: usize = MAX_KEY_BYTES / 4 * 3;
 
 pub struct Storage {
     /// With the line end after it.
@@ -97,7 +99,10 @@ fn data_bytes(word: &[u8]) -> Option<usize> {
 
 /// Tells the router of a key that may change. Returns `false` instead if no server could hold that key.
 pub fn will_write(backend: usize, key: CacheKey<'_>, to: &mut impl Dispatcher) -> bool {
-    let is_valid = (1..=MAX_KEY_BYTES).contains(&key.text.len());
+    let is_valid = match key.text.len() {
+        1..=MAX_ENCODED_KEY_BYTES => true,
+        length => (1..=MAX_KEY_BYTES).contains(&length) && !needs_base64(key.text),
+    };
     if is_valid {
         to.will_write(backend, key, Scope::Key);
     }
@@ -120,9 +125,13 @@ pub fn send_write(
     }
 }
 
+fn needs_base64(key: &[u8]) -> bool {
+    key == b"noreply" || memchr::memchr3(b' ', b'\n', 0, key).is_some()
+}
+
 /// The request that deletes `key`, written into `line`.
 pub fn removal<'a>(key: &[u8], line: &'a mut Vec<u8>) -> protocol::Request<'a> {
-    *line = match key == b"noreply" || memchr::memchr3(b' ', b'\n', 0, key).is_some() {
+    *line = match needs_base64(key) {
         true => format!("md {} b", BASE64_STANDARD.encode(key)).into(),
         false => [b"delete ", key].concat(),
     };

@@ -39,7 +39,7 @@ pub struct Command {
     pub keys: Keys,
     pub may_block: bool,
     pub is_read_only: bool,
-    /// Whether, with one key, it is a read with no side effect and no chance in it.
+    /// Whether, with one key, it is a read with no side effect and no random result.
     pub is_shareable: bool,
     pub is_script: bool,
     /// Negative for "at least".

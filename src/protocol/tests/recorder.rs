@@ -125,6 +125,10 @@ impl Dispatcher for Recorder {
         self.note(request);
     }
 
+    fn send_unconfirmed(&mut self, _: usize, _: &[u8], request: Request<'_>, _: Join) {
+        self.note(request);
+    }
+
     fn send_alone(&mut self, _: usize, request: Request<'_>, _: Alone) {
         self.note(request);
     }

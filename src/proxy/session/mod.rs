@@ -129,7 +129,7 @@ impl Session {
 
     fn check_home(&self, view: &View, record: &mut ConnectionRecord) -> Result<(), Closed> {
         // Its backend is now the home of only some of the keys that it may ask for.
-        if (view.settings.routing).is_some_and(|routing| routing.by_request) {
+        if view.settings.is_by_request() {
             return Err(Closed::KeyMoved);
         }
         let (Some(key), Some(assignment)) = (&record.key, &mut record.assignment) else {

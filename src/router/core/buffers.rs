@@ -16,7 +16,7 @@ const MAX_TOTAL_BYTES: usize = 16 << 20;
 /// copied into. Lent buffers lie a page or more apart, so thousands of smaller ones would compete for a few
 /// lines of the CPU's cache.
 pub const MOVED_REQUEST_BYTES: usize = 8 << 10;
-pub const MOVED_BYTES: usize = 4 << 10;
+pub const MOVED_REPLY_BYTES: usize = 4 << 10;
 
 /// The one given last is taken first.
 pub struct Spares<T> {
@@ -75,7 +75,7 @@ impl Buffers {
 
     #[inline]
     pub fn copy_of(&mut self, bytes: &[u8]) -> Vec<u8> {
-        if bytes.len() < MOVED_BYTES {
+        if bytes.len() < MOVED_REPLY_BYTES {
             return bytes.to_vec();
         }
         let mut copy = self.take_for(bytes.len());

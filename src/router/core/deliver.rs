@@ -122,13 +122,13 @@ impl Core {
             (_, Arrival::Borrowed(reply)) => state.answer_question(Ok(reply.to_vec()), common),
             (_, Arrival::Owned(answer)) => state.answer_question(answer, common),
         }
-        match self
-            .receiving
-            .as_mut()
-            .map(|latest| std::mem::replace(latest, id))
-        {
+        match self.receiving {
+            None => self.touch(id),
             Some(earlier) if earlier == id => {}
-            earlier => self.touch(earlier.unwrap_or(id)),
+            Some(earlier) => {
+                self.receiving = Some(id);
+                self.touch(earlier);
+            }
         }
     }
 }

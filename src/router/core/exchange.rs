@@ -169,13 +169,12 @@ impl Core {
         {
             // The server has dropped a blocked client that hung up, and so does the proxy.
             let waiter = link.waiters.pop_back();
-            self.clients
-                .get_mut(client)
-                .into_iter()
-                .for_each(|client| client.state.stop(Closed::Finished));
-            waiter
-                .into_iter()
-                .for_each(|waiter| self.deliver_owned(waiter, Ok(Vec::new())));
+            if let Some(client) = self.clients.get_mut(client) {
+                client.state.stop(Closed::Finished);
+            }
+            if let Some(waiter) = waiter {
+                self.deliver_owned(waiter, Ok(Vec::new()));
+            }
         } else if was_connected && !link.is_open {
             self.blame(id, Fault::NotOpened);
         } else if was_connected && !link.waiters.is_empty() && link.role == Role::Shared {
@@ -252,7 +251,7 @@ impl Core {
         }
         if let Some(backend) = link.backend.filter(|_| is_timed) {
             let took_ns = waiter.waited_ns(self.common.now);
-            self.backlog.replied(took_ns);
+            self.batch_wait.replied(took_ns);
             self.common.meter.replied(backend, took_ns);
         }
         let reply = if link.reply.is_empty() {

@@ -15,7 +15,8 @@ use super::{ClientId, Common, LinkId};
 use crate::placement::KeyHash;
 use crate::protocol::{Conversation, Found, Identity, Layout, Request};
 
-/// How long a link that was opened without a password vouches for newer clients.
+/// How long a link that was opened without a password is trusted for newer clients before it is checked
+/// again.
 const RECHECK_MS: u64 = 1000;
 /// What may pile up behind a request that has timed out. After that, requests fail at once.
 const MAX_STALLED_REQUESTS: usize = 100_000;
@@ -89,7 +90,8 @@ pub struct Link {
     /// given to the socket.
     pub answered: u64,
     pub unsent_from: u64,
-    /// What has to be given back when the waiter with that number has been answered.
+    /// The writes to end, and the failover tokens to drop, when the waiter with that number has been
+    /// answered.
     writes: VecDeque<(u64, Version)>,
     tokens: VecDeque<(u64, Arc<()>)>,
     pub unconfirmed: Unconfirmed,

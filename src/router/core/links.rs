@@ -84,7 +84,7 @@ impl Links {
         group
     }
 
-    /// Keeps a group that has a client until another [`leave`](Self::leave).
+    /// Counts one more user of the group, which keeps it until the matching [`leave`](Self::leave).
     pub fn rejoin(&mut self, group: GroupId) {
         self.groups[group].clients += 1;
     }

@@ -3,7 +3,7 @@
 //! The caller hands in the bytes that it has read, calls [`Core::run`], and then carries out the
 //! [`Effects`]. Doing that once for all the sockets that were ready is what batches the writes.
 
-mod backlog;
+mod batch_wait;
 mod budget;
 mod buffers;
 mod busy;
@@ -46,7 +46,7 @@ pub use transfer::{Detached, OwnLink};
 
 use crate::net::Closed;
 use crate::protocol::{Cause, Protocol, Workspace};
-use backlog::Backlog;
+use batch_wait::BatchWait;
 use budget::Budget;
 use buffers::{Buffers, MOVED_REQUEST_BYTES};
 use busy::BusyClients;
@@ -69,7 +69,7 @@ pub struct Core {
     /// row, and it is touched once after them.
     receiving: Option<ClientId>,
     busy: BusyClients,
-    backlog: Backlog,
+    batch_wait: BatchWait,
     links: Links,
     sharing: Sharing,
     workspace: Workspace,
@@ -103,7 +103,7 @@ impl Core {
             ready: Vec::new(),
             receiving: None,
             busy: BusyClients::default(),
-            backlog: Backlog::default(),
+            batch_wait: BatchWait::default(),
             links: Links::default(),
             sharing: Sharing::default(),
             workspace: Workspace::default(),
@@ -148,7 +148,7 @@ impl Core {
 
     /// How long to let events gather after a [`run`](Self::run), if that pays.
     pub fn wait_for_batch(&mut self, now: Duration) -> Option<Duration> {
-        self.backlog.wait(now, self.busy.count())
+        self.batch_wait.wait(now, self.busy.count())
     }
 
     pub fn is_empty(&self) -> bool {

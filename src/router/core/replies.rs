@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::budget::ALLOWANCE_BYTES;
-use super::buffers::{Buffers, MOVED_BYTES};
+use super::buffers::{Buffers, MOVED_REPLY_BYTES};
 use super::sharing::GatheringId;
 use crate::protocol::{Answer, ByteQueue, Failure, Join, Outcome, Session};
 
@@ -61,7 +61,7 @@ pub struct Queue {
     stash: Vec<u8>,
     stashed: u32,
     output: ByteQueue,
-    /// Those that its slots have joined and that may not have been sent yet.
+    /// The gatherings that its slots have joined and that may not have been sent yet.
     gatherings: Vec<GatheringId>,
 }
 
@@ -159,7 +159,7 @@ impl Replies {
         }
         let Some(queue) = &mut self.0 else { return };
         let start = queue.stash.len();
-        if reply.len() >= MOVED_BYTES || start >= ALLOWANCE_BYTES {
+        if reply.len() >= MOVED_REPLY_BYTES || start >= ALLOWANCE_BYTES {
             return self.fill(number, Ok(buffers.copy_of(reply)));
         }
         if let Some(slot) = (queue.slots).get_mut(number.wrapping_sub(queue.first) as usize) {
@@ -213,7 +213,7 @@ impl Queue {
             match (first.parts, &mut first.answer) {
                 (_, None) => return,
                 (1, Some(Content::Owned(reply)))
-                    if reply.len() >= MOVED_BYTES
+                    if reply.len() >= MOVED_REPLY_BYTES
                         && session.passes(&first.join)
                         && self.output.is_empty() =>
                 {
@@ -263,7 +263,7 @@ impl Queue {
             }
             Some(Content::Owned(reply)) => {
                 self.slot_bytes -= reply.len();
-                if reply.capacity() >= MOVED_BYTES {
+                if reply.capacity() >= MOVED_REPLY_BYTES {
                     buffers.give(reply);
                 }
             }

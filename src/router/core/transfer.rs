@@ -99,7 +99,7 @@ impl Core {
     }
 
     /// Takes no more of the client's requests, so that it becomes [`Detachable`](super::Status::Detachable).
-    /// What it waits for on links of its own has no future in this pool.
+    /// Its own links are closed, since a WATCH or a blocked command cannot follow it to another pool.
     pub fn release(&mut self, id: ClientId) {
         let Some(client) = self.clients.get_mut(id) else {
             return;

@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 
-use super::Common;
 use super::dispatch::Dispatch;
 use super::link::Link;
+use super::{Common, Core};
 use crate::protocol::{ByteQueue, Cause, Join, Request};
 
 /// The keys of one link's unconfirmed writes.
@@ -37,6 +37,19 @@ impl Link {
         while let Some(&(number, length)) = unconfirmed.writes.front() {
             (common.fleet.note_lost_write)(&unconfirmed.keys[..length], backend, cause);
             unconfirmed.forget(number + 1);
+        }
+    }
+}
+
+impl Core {
+    /// Closes the links that have unconfirmed writes outstanding, so that the pool hears of those.
+    pub fn give_up_unconfirmed_writes(&mut self) {
+        let is_outstanding = |link: &Link| {
+            (link.unconfirmed.writes.back()).is_some_and(|&(number, _)| number >= link.answered)
+        };
+        let links = self.links.iter().filter(|(_, link)| is_outstanding(link));
+        for id in links.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.close_link(id, Cause::LinkLost);
         }
     }
 }

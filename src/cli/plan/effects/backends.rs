@@ -55,17 +55,13 @@ pub fn effects<'a>(before: &Pool, after: &'a Pool) -> Vec<Effect<'a>> {
     effects
 }
 
-fn by_request(pool: &Pool) -> bool {
-    pool.routing.is_some_and(|routing| routing.by_request)
-}
-
 fn of_draining(pool: &Pool) -> (&'static [Outcome], &'static str) {
     match pool.rules.mode {
         Mode::Pinned => (REFUSED, "draining, and no other backend takes a pinned key"),
         _ if pool.backends.iter().all(|backend| backend.drain) => {
             (REFUSED, "the whole pool is draining")
         }
-        _ if by_request(pool) => (
+        _ if pool.is_by_request() => (
             COLD,
             "draining, so other backends stand in; prune first, or they may have old values",
         ),
@@ -80,7 +76,7 @@ fn of_draining(pool: &Pool) -> (&'static [Outcome], &'static str) {
 fn of_returning(before: &Pool, after: &Pool) -> Option<(&'static [Outcome], &'static str)> {
     match (before.rules.mode, after.rules.mode) {
         (Mode::Pinned, _) => None,
-        (_, Mode::Bounded) if by_request(before) && by_request(after) => Some((
+        (_, Mode::Bounded) if before.is_by_request() && after.is_by_request() => Some((
             COLD,
             "back from draining; the keys that were written meanwhile are deleted first",
         )),
@@ -93,14 +89,14 @@ fn of_returning(before: &Pool, after: &Pool) -> Option<(&'static [Outcome], &'st
 
 fn of_mode<'a>(before: &Pool, after: &Pool) -> Option<Effect<'a>> {
     let cause = match (before.rules.mode, after.rules.mode) {
-        (Mode::Pinned, Mode::Bounded) if by_request(after) => {
+        (Mode::Pinned, Mode::Bounded) if after.is_by_request() => {
             "bounded from now on: a hot key by up to max_stale, and any key in a failover that \
              several replicas share"
         }
         (Mode::Pinned, Mode::Bounded) => {
             "bounded from now on, so a key can be in several caches, of which a write reaches one"
         }
-        (Mode::Bounded, Mode::Pinned) if by_request(before) => {
+        (Mode::Bounded, Mode::Pinned) if before.is_by_request() => {
             "pinned from now on; if a failover is under way, its home lacks the writes, so wait for \
              that to end"
         }

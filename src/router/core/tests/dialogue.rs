@@ -140,6 +140,7 @@ fn take_data(words: &[Vec<u8>], input: &mut Vec<u8>) {
         b"ms" => words[2],
         _ => return,
     };
-    let length: usize = str::from_utf8(length).unwrap().parse().unwrap();
+    // memcached allows white space around a number.
+    let length: usize = (str::from_utf8(length.trim_ascii()).unwrap().parse()).unwrap();
     input.drain(..length + 2);
 }

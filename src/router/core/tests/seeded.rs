@@ -107,3 +107,9 @@ fn the_wait_for_a_backend_does_not_make_a_client_idle() {
     );
     assert_eq!(worker.core.status(client), Status::Reading);
 }
+
+#[test]
+fn a_meta_sets_length_may_end_in_a_carriage_return() {
+    let script = script(&["ams k 1\r T0\r\nx\r\n", "0HD\r\n"]);
+    assert_eq!(dialogue::run(Memcached, &script), b"HD\r\n");
+}

@@ -1,4 +1,8 @@
-//! A request that a stand-in refuses has written nothing, and must not keep the home out of service.
+//! Which writes are remembered for deletion, and which must not keep a home out of service.
+
+use std::io::{BufRead, BufReader, Write};
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
 use super::*;
 use crate::rig::*;
@@ -52,11 +56,43 @@ fn only_the_noreply_writes_that_a_broken_link_had_not_answered_are_deleted() {
     link.expect_bytes("set answered 0 0 1\r\n1\r\nset lost 0 0 1\r\n2\r\n");
     link.send("STORED\r\n");
     drop(link);
-    // The proxy also probes a backend that has hung up, and a probe closes after its answer.
-    let mut cleaner = std::iter::repeat_with(|| scripted.accept())
-        .find(|connection| connection.peek(&mut [0]).is_ok_and(|length| length > 0))
-        .unwrap();
-    cleaner.expect_bytes("delete lost\r\n");
-    cleaner.send("DELETED\r\n");
+    expect_deletion(&scripted, "lost");
+}
+
+#[test]
+fn a_noreply_write_that_is_stuck_on_a_link_is_not_forgotten_by_an_upgrade() {
+    let scripted = Scripted::start(Memcached, |config| config.pool("request_timeout = '2s'"));
+    let (mut client, mut link) = scripted.open();
+    client.send("set lost 0 0 1 noreply\r\n1\r\n");
+    link.expect_bytes("set lost 0 0 1\r\n1\r\n");
+    scripted.proxy.upgrade();
+    expect_deletion(&scripted, "lost");
+}
+
+#[test]
+fn a_key_that_no_server_could_hold_does_not_keep_the_home_out() {
+    expect_a_return(Memcached, &[], |site, key| {
+        let binary = [format!("{{{key}}}").as_bytes(), &[0; 187]].concat();
+        let encoded = BASE64_STANDARD_NO_PAD.encode(&binary[..187]);
+        let mut client = site.client();
+        client.send(format!("md {encoded} b\r\n"));
+        has(&client.line(), "CLIENT_ERROR");
+    });
+}
+
+/// Plays the backend's part until it has been asked to delete `key`, and serves again.
+#[track_caller]
+fn expect_deletion(scripted: &Scripted, key: &str) {
+    let deletion = format!("delete {key}\r\n");
+    // Probes connect too, and so may a process that is about to be replaced.
+    let _cleaner = eventually_some("the key is deleted", || {
+        let mut connection = scripted.backend.try_accept()?;
+        let mut lines = BufReader::new(connection.try_clone().ok()?).lines();
+        lines.next()?.ok()?;
+        connection.write_all(b"VERSION 1.6.18\r\n").ok()?;
+        assert_eq!(lines.next()?.ok()? + "\r\n", deletion);
+        connection.send("DELETED\r\n");
+        Some(connection)
+    });
     scripted.proxy.wait_for_log("serves its keys again");
 }

@@ -18,7 +18,7 @@ const LEAST_REPLIES: u64 = 100;
 const LEAST_CLIENTS: usize = 32;
 
 #[derive(Default)]
-pub struct Backlog {
+pub struct BatchWait {
     began: Duration,
     replies: u64,
     total_ns: u64,
@@ -28,7 +28,7 @@ pub struct Backlog {
     resumed: Duration,
 }
 
-impl Backlog {
+impl BatchWait {
     #[inline]
     pub fn replied(&mut self, took_ns: u64) {
         self.replies += 1;
@@ -61,13 +61,13 @@ mod tests {
     use super::*;
 
     fn after(replies: u64, [quickest_us, others_us]: [u64; 2], clients: usize) -> Option<Duration> {
-        let mut backlog = Backlog::default();
-        backlog.replied(quickest_us * 1000);
-        (1..replies).for_each(|_| backlog.replied(others_us * 1000));
-        assert_eq!(backlog.wait(PERIOD, clients), None, "a long pass");
-        let wait = backlog.wait(PERIOD, clients);
+        let mut batch_wait = BatchWait::default();
+        batch_wait.replied(quickest_us * 1000);
+        (1..replies).for_each(|_| batch_wait.replied(others_us * 1000));
+        assert_eq!(batch_wait.wait(PERIOD, clients), None, "a long pass");
+        let wait = batch_wait.wait(PERIOD, clients);
         assert_eq!(
-            backlog.wait(2 * PERIOD, clients),
+            batch_wait.wait(2 * PERIOD, clients),
             None,
             "the crowd has gone"
         );
