@@ -293,3 +293,33 @@ struct SavedRecord {
     stale: Vec<Written>,
     guests: Vec<Written>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_failover_begins_while_a_stand_in_has_values_from_the_last() {
+        let [home, stand_in]: [Arc<str>; 2] = ["a".into(), "b".into()];
+        let (mut journal, out) = (Journal::default(), [&home].into_iter().collect());
+        let written = Written {
+            identity: Identity::default(),
+            key: b"k"[..].into(),
+        };
+        let delete_from = |journal: &mut Journal, backend: &str| {
+            let (keys, _) = journal.next_batch(backend, 10, |_| Standing::Neither);
+            assert_eq!(keys.len(), 1);
+            journal.confirm(backend);
+        };
+        assert!(journal.cover(&out));
+        assert!(journal.remember(Arc::new(written), &stand_in, [&home].into_iter()));
+        assert!(!journal.uncover(&home));
+        delete_from(&mut journal, &home);
+        assert!(journal.uncover(&home));
+
+        assert!(!journal.cover(&out));
+        delete_from(&mut journal, &stand_in);
+        assert!(journal.cover(&out));
+        assert_eq!(journal.bytes, 0);
+    }
+}

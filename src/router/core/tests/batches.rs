@@ -1,87 +1,11 @@
 //! What is held back for the sake of a larger batch, and what never is.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::model::take_request;
-use super::worker::{Worker, fleet, usage};
-use crate::protocol::Protocol::Redis;
+use super::scene::Scene;
+use super::worker::fleet;
 use crate::protocol::hash_of;
 use crate::protocol::redis::command;
-use crate::router::core::{ClientId, Detached, LinkId, Placement, Usage};
-
-const STEP: Duration = Duration::from_micros(100);
-
-struct Scene {
-    worker: Worker,
-    now: Duration,
-    /// What the backends have been asked, apart from their links' openings.
-    asked: Vec<Vec<Vec<u8>>>,
-}
-
-impl Scene {
-    fn new(usage: &Arc<Usage>, max_stale: Duration) -> Self {
-        let (mut worker, mut fleet) = (Worker::new(Redis, usage), fleet(0));
-        fleet.settings.max_stale = max_stale;
-        worker.core.set_fleet(fleet);
-        Self {
-            worker,
-            now: Duration::ZERO,
-            asked: Vec::new(),
-        }
-    }
-
-    fn pinned() -> Self {
-        Self::new(&usage(1 << 24, 8), Duration::ZERO)
-    }
-
-    fn client(&mut self) -> ClientId {
-        let client = (self.worker.core).add_client(Detached::new(Redis), self.now);
-        self.worker.core.place(client, Placement::ByRequest);
-        client
-    }
-
-    fn answer(&mut self, link: LinkId) {
-        self.worker.write_link(link, usize::MAX);
-        let requests = &mut self.worker.links.get_mut(&link).unwrap().requests;
-        while let Some(words) = take_request(Redis, requests) {
-            (self.worker.core).link_received(link, b"$1\r\nv\r\n", self.now);
-            self.asked.extend((words[0] != b"PING").then_some(words));
-        }
-    }
-
-    /// Backends answer at once. A new link takes two rounds, since it has to be opened.
-    fn step(&mut self) {
-        self.now += STEP;
-        for _ in 0..2 {
-            self.worker.run(self.now);
-            let links: Vec<_> = self.worker.links.keys().copied().collect();
-            links.into_iter().for_each(|link| self.answer(link));
-        }
-    }
-
-    fn take_output(&mut self, client: ClientId) -> usize {
-        let length = self.worker.core.client_output(client).len();
-        self.worker.core.client_wrote(client, length);
-        length
-    }
-
-    /// The clients take turns to read one key, a step apart. Returns the longest wait, in steps.
-    fn read_one_key(&mut self, clients: usize, reads: usize) -> usize {
-        let clients: Vec<_> = (0..clients).map(|_| self.client()).collect();
-        let (mut waiting, mut longest) = (Vec::new(), 0);
-        for (step, &client) in clients.iter().cycle().take(reads).enumerate() {
-            self.worker.core.client_received(client, b"GET hot\r\n");
-            waiting.push((client, step));
-            self.step();
-            waiting.retain(|&(client, since)| {
-                longest = longest.max(step - since);
-                self.take_output(client) == 0
-            });
-        }
-        longest
-    }
-}
 
 #[test]
 fn a_crowds_reads_of_a_hot_key_linger_for_a_millisecond_at_most() {
@@ -97,25 +21,6 @@ fn the_reads_of_a_few_clients_never_linger() {
         assert_eq!(scene.read_one_key(clients, 3000), 0);
         assert_eq!(scene.asked.len(), 3000);
     }
-}
-
-#[test]
-fn a_copy_that_one_worker_makes_serves_another() {
-    let usage = usage(1 << 20, 8);
-    let [mut one, mut other] = [(); 2].map(|()| Scene::new(&usage, Duration::from_secs(60)));
-    other.read_one_key(1, 3000);
-    one.read_one_key(1, 3000);
-    let writer = other.client();
-    (other.worker.core).client_received(writer, b"SET hot v\r\n");
-    other.step();
-    other.read_one_key(1, 1);
-
-    // A burst puts the backend over its cap, so that a copy is used if there is one.
-    let (burst, before) = (one.client(), one.asked.len());
-    (one.worker.core).client_received(burst, &b"INCR {hot}other\r\n".repeat(16));
-    one.step();
-    one.read_one_key(1, 1);
-    assert_eq!(one.asked.len() - before, 16);
 }
 
 #[test]

@@ -3,8 +3,14 @@
 #[cfg(test)]
 mod batches;
 mod choices;
+#[cfg(test)]
+mod copies;
 pub mod dialogue;
+#[cfg(test)]
+mod links;
 mod model;
+#[cfg(test)]
+mod scene;
 #[cfg(test)]
 mod seeded;
 pub mod simulation;

@@ -141,3 +141,15 @@ fn a_request_in_flight_is_answered_before_the_proxy_stops() {
         assert!(site.proxy.wait_for_exit().success());
     }
 }
+
+#[test]
+fn a_client_that_has_quit_gets_its_last_replies_and_the_close_after_an_upgrade() {
+    let (site, value) = (Site::start(Redis, 1), vec![b'v'; 30 << 20]);
+    Redis.store(&mut site.direct(0), "k", &value);
+    let mut client = site.client();
+    client.send("GET k\r\nQUIT\r\n");
+    client.peek(&mut [0]).unwrap();
+    site.proxy.upgrade();
+    client.expect_bytes(Redis.hit("k", &value));
+    assert_eq!(client.rest(), (b"+OK\r\n".into(), Ending::Eof));
+}

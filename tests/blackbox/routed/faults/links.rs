@@ -90,3 +90,12 @@ fn a_shortage_of_descriptors_is_an_error_that_blames_no_backend() {
         site.expect_no_ejection();
     }
 }
+
+#[test]
+fn a_relayed_clients_connection_still_counts_as_a_link_after_an_upgrade() {
+    let site = Site::with(Redis, 1, |config| config.listener("key = 'client-ip'"));
+    let mut subscriber = site.client();
+    has(&subscriber.call("SUBSCRIBE news"), "subscribe");
+    site.proxy.upgrade();
+    site.proxy.wait_for_metric("hrw_links", &[], 1.0);
+}
