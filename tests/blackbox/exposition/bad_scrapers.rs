@@ -62,7 +62,8 @@ fn abandoned_requests_share_their_work() {
             proxy.thaw();
             scrape();
         });
-        assert!(many < one * 15.0, "{path}: {many} s against {one} s");
+        // CPU time is counted in ticks of 10 ms.
+        assert!(many < one * 15.0 + 0.02, "{path}: {many} s against {one} s");
     }
 }
 

@@ -30,17 +30,22 @@ fn fill(address: SocketAddr, question: Question) -> Vec<TcpStream> {
 
 fn only_its_own_share_fails(full: Cache, others: [Cache; 3], question: Question) {
     const CLIENTS: usize = 400;
-    let hogs = fill(full.address, question);
+    let _hogs = fill(full.address, question);
     let config = (["b", "c", "d"].iter().zip(&others)).fold(
-        default_probes().backend("a", full.address),
+        Config::bounded().backend("a", full.address),
         |config, (name, cache)| config.backend(name, cache.address),
     );
-    let proxy = Proxy::start(config);
+    // Routine probes are too rare to find it in time, so its clients' failures have to.
+    let proxy = Proxy::start(config.health("interval = '30s'"));
     // Clients that stay, with few keys, so that many of them overflow.
     let homes = Homes::equal(&["a", "b", "c", "d"]);
     let keys = ["a", "b", "b", "b"].map(|home| homes.key_for(&[home]));
     let mut clients = Vec::new();
-    for key in keys.iter().cycle().take(CLIENTS) {
+    for (tried, key) in keys.iter().cycle().take(CLIENTS).enumerate() {
+        // All of them could come in the milliseconds that the confirming probe takes.
+        if tried - clients.len() == 10 {
+            proxy.wait_for_log("backend is down");
+        }
         let mut client = proxy.connect(key);
         clients.extend(is_served(&mut client, question).then_some(client));
     }
@@ -48,9 +53,6 @@ fn only_its_own_share_fails(full: Cache, others: [Cache; 3], question: Question)
     assert!(failed <= CLIENTS / 4, "{failed} clients failed");
     let line = proxy.wait_for_log("backend is down");
     assert!(line.contains("at its connection limit"), "{line}");
-
-    drop(hogs);
-    proxy.wait_for_health("a", true);
 }
 
 #[test]
@@ -68,9 +70,11 @@ fn a_redis_at_its_limit_goes_down_and_draws_no_other_keys() {
 #[test]
 fn a_full_cache_goes_down_with_no_client_to_show_it() {
     let redis = Cache::redis_with(&["--maxclients", "5"]);
-    let _hogs = fill(redis.address, PING);
+    let hogs = fill(redis.address, PING);
     let proxy = Proxy::start(default_probes().backend("a", redis.address));
     proxy.wait_for_health("a", false);
+    drop(hogs);
+    proxy.wait_for_health("a", true);
 }
 
 #[test]
