@@ -63,7 +63,10 @@ fn abandoned_requests_share_their_work() {
             scrape();
         });
         // CPU time is counted in ticks of 10 ms.
-        assert!(many < one * 15.0 + 0.02, "{path}: {many} s against {one} s");
+        assert!(
+            many < one.max(0.01) * 15.0,
+            "{path}: {many} s against {one} s"
+        );
     }
 }
 

@@ -140,7 +140,7 @@ fn take_data(words: &[Vec<u8>], input: &mut Vec<u8>) {
         b"ms" => words[2],
         _ => return,
     };
-    // memcached allows white space around a number.
-    let length: usize = (str::from_utf8(length.trim_ascii()).unwrap().parse()).unwrap();
-    input.drain(..length + 2);
+    // memcached allows a sign, and white space around the number.
+    let length: isize = (str::from_utf8(length.trim_ascii()).unwrap().parse()).unwrap();
+    input.drain(..usize::try_from(length).unwrap() + 2);
 }

@@ -109,7 +109,9 @@ fn the_wait_for_a_backend_does_not_make_a_client_idle() {
 }
 
 #[test]
-fn a_meta_sets_length_may_end_in_a_carriage_return() {
-    let script = script(&["ams k 1\r T0\r\nx\r\n", "0HD\r\n"]);
-    assert_eq!(dialogue::run(Memcached, &script), b"HD\r\n");
+fn a_meta_sets_length_may_be_written_in_any_way_that_memcached_reads() {
+    for request in ["ams k 1\r T0\r\nx\r\n", "ams k -0\r\n\r\n"] {
+        let script = script(&[request, "0HD\r\n"]);
+        assert_eq!(dialogue::run(Memcached, &script), b"HD\r\n");
+    }
 }
