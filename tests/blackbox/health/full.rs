@@ -30,13 +30,13 @@ fn fill(address: SocketAddr, question: Question) -> Vec<TcpStream> {
 
 fn only_its_own_share_fails(full: Cache, others: [Cache; 3], question: Question) {
     const CLIENTS: usize = 400;
-    let _hogs = fill(full.address, question);
+    let hogs = fill(full.address, question);
     let config = (["b", "c", "d"].iter().zip(&others)).fold(
-        Config::bounded().backend("a", full.address),
+        default_probes().backend("a", full.address),
         |config, (name, cache)| config.backend(name, cache.address),
     );
     // Routine probes are too rare to find it in time, so its clients' failures have to.
-    let proxy = Proxy::start(config.health("interval = '30s'"));
+    let proxy = Proxy::start(config.clone().health("interval = '30s'"));
     // Clients that stay, with few keys, so that many of them overflow.
     let homes = Homes::equal(&["a", "b", "c", "d"]);
     let keys = ["a", "b", "b", "b"].map(|home| homes.key_for(&[home]));
@@ -53,6 +53,10 @@ fn only_its_own_share_fails(full: Cache, others: [Cache; 3], question: Question)
     assert!(failed <= CLIENTS / 4, "{failed} clients failed");
     let line = proxy.wait_for_log("backend is down");
     assert!(line.contains("at its connection limit"), "{line}");
+
+    drop(hogs);
+    proxy.reload(config);
+    proxy.wait_for_health("a", true);
 }
 
 #[test]
