@@ -111,7 +111,7 @@ impl Flow {
                 scratch.end_turn();
                 return pause(cx);
             }
-            let spliced = match scratch.splices(self.stream_credit > 0) {
+            let spliced = match scratch.splices(self.is_stream()) {
                 true => ready!(self.poll_splice(cx, context.from, scratch)),
                 false => None,
             };

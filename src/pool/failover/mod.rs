@@ -175,9 +175,12 @@ impl Pool {
             Cause::HomeDraining => view.settings.is_by_request(),
             _ => false,
         };
+        if !is_away {
+            return;
+        }
         let is_new = match view.fails_over_requests() {
-            true => is_away && journal.cover(&[&backend.live.name].into_iter().collect()),
-            false => is_away && journal.withhold(&backend.live.name),
+            true => journal.cover(&[&backend.live.name].into_iter().collect()),
+            false => journal.withhold(&backend.live.name),
         };
         if is_new {
             self.failover.epoch.fetch_add(1, SeqCst);
